@@ -1,0 +1,51 @@
+"""What the broker and Connect share: one class path, one set of flags, one file format."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from pipeline.dev.stack import jars
+from pipeline.dev.stack.programs import Command, find_program
+from pipeline.dev.stack.service import Progress, Service
+
+_FLAGS = (
+    "-Xmx1g",
+    "-XX:+UseSerialGC",
+    "-XX:TieredStopAtLevel=1",
+    "-XX:+ExitOnOutOfMemoryError",
+    "-Djava.net.preferIPv4Stack=true",
+    "-Dorg.slf4j.simpleLogger.showDateTime=true",
+    "-Dorg.slf4j.simpleLogger.dateTimeFormat=yyyy-MM-dd'T'HH:mm:ss.SSSXXX",
+)
+
+
+class JvmService(Service):
+    stop_seconds = 15
+
+    def require(self, progress: Progress) -> None:
+        _java()
+        jars.fetch(self.log.with_name("maven.log"), progress)
+
+    def java(self, main_class: str, *arguments: str | Path) -> Command:
+        class_path = jars.location() / jars.KAFKA / "*"
+        return Command([_java(), *_FLAGS, "-cp", class_path, main_class, *arguments], self.folder)
+
+    def write_properties(self, settings: Mapping[str, object]) -> Path:
+        path = self.folder / f"{self.name}.properties"
+        path.write_text("".join(f"{name}={_escape(str(value))}\n" for name, value in settings.items()))
+        return path
+
+
+def _java() -> Path:
+    return find_program("java", "default-jre-headless")
+
+
+def _escape(value: str) -> str:
+    """Java reads a properties file as Latin-1, with escapes in UTF-16."""
+    return "".join(
+        char if " " <= char <= "~" and char != "\\" else _code_units(char.encode("utf-16-be"))
+        for char in value
+    )
+
+
+def _code_units(encoded: bytes) -> str:
+    return "".join(f"\\u{unit}" for unit in encoded.hex(" ", 2).split())
