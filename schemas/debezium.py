@@ -1,0 +1,103 @@
+"""Debezium's JSON records, in any of their shapes, as one typed row change."""
+
+import enum
+from typing import Any
+
+import msgspec
+import orjson
+
+from schemas.errors import BadRecord
+
+Row = dict[str, Any]
+
+
+class Op(enum.StrEnum):
+    CREATE = "c"
+    UPDATE = "u"
+    DELETE = "d"
+    SNAPSHOT = "r"
+    TRUNCATE = "t"
+    MESSAGE = "m"
+    TOMBSTONE = "tombstone"
+    HEARTBEAT = "heartbeat"
+
+
+class RowChange(msgspec.Struct, frozen=True):
+    """`key` holds the primary key's columns. `at` is the commit time in Unix milliseconds, if given."""
+
+    op: Op
+    key: Row
+    before: Row | None = None
+    after: Row | None = None
+    txid: int | None = None
+    at: int | None = None
+
+
+def decode(key: bytes | None, value: bytes | None) -> RowChange:
+    body = _payload(value, "value")
+    key_row = _payload(key, "key") or {}
+    if body is None:
+        if not key_row:
+            raise BadRecord("the record has neither a key nor a value")
+        return RowChange(Op.TOMBSTONE, key_row)
+    if isinstance(body.get("source"), dict) and "op" in body:
+        return _from_envelope(key_row, body)
+    if body.keys() == {"ts_ms"}:
+        return RowChange(Op.HEARTBEAT, key_row, at=_number(body, "ts_ms"))
+    return _from_flattened(key_row, body)
+
+
+def _payload(data: bytes | None, part: str) -> Row | None:
+    if data is None:
+        return None
+    if data.startswith(b"\0"):
+        raise BadRecord(
+            f"the {part} starts like Avro or Protobuf from a schema registry, and Fanline reads only JSON: "
+            f"set the connector's {part}.converter to org.apache.kafka.connect.json.JsonConverter"
+        )
+    try:
+        body = orjson.loads(data)
+    except orjson.JSONDecodeError as error:
+        raise BadRecord(f"the {part} is not JSON: {error}") from None
+    if isinstance(body, dict) and body.keys() == {"schema", "payload"}:
+        body = body["payload"]
+    return _row(body, part)
+
+
+def _from_envelope(key: Row, body: Row) -> RowChange:
+    op = _op(body["op"])
+    after = _row(body.get("after"), "`after`")
+    if after is None and op in (Op.CREATE, Op.UPDATE, Op.SNAPSHOT):
+        raise BadRecord(f"the {op.name.lower()} event has no `after` row")
+    source = body["source"]
+    before = _row(body.get("before"), "`before`")
+    return RowChange(op, key, before, after, _number(source, "txId"), _number(source, "ts_ms"))
+
+
+def _from_flattened(key: Row, body: Row) -> RowChange:
+    """Without `__op`, a create looks like an update, and is taken for one."""
+    op = Op.DELETE if body.get("__deleted") in ("true", True) else _op(body.get("__op", Op.UPDATE))
+    txid = _number(body, "__source_txId") or _number(body, "__txId")
+    at = _number(body, "__source_ts_ms")
+    if op is Op.DELETE:
+        return RowChange(op, key, before=body, txid=txid, at=at)
+    return RowChange(op, key, after=body, txid=txid, at=at)
+
+
+def _op(value: object) -> Op:
+    if value not in ("c", "u", "d", "r", "t", "m"):
+        raise BadRecord(f"{value!r:.40} is not one of Debezium's operations")
+    return Op(str(value))
+
+
+def _row(value: object, part: str) -> Row | None:
+    if value is not None and not isinstance(value, dict):
+        raise BadRecord(f"the {part} is not a JSON object")
+    return value
+
+
+def _number(row: Row, name: str) -> int | None:
+    value = row.get(name)
+    if value is not None and (type(value) is not int or abs(value) >= 2**63):
+        raise BadRecord(f"`{name}` is not a 64-bit integer")
+    return value

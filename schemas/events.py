@@ -1,0 +1,90 @@
+"""The public feed-update events: CloudEvents 1.0 in Kafka's binary mode, keyed by author."""
+
+import hashlib
+from typing import Annotated, ClassVar, Literal
+
+import msgspec
+
+from schemas.topics import Outgoing, Topic
+
+MOST_USER_IDS = 1000
+
+
+class Event(msgspec.Struct, frozen=True, kw_only=True):
+    TYPE: ClassVar[str]
+
+    version: Literal[1] = 1
+
+    def record(self, namespace: str) -> Outgoing:
+        """The event's id is a digest of its type and value, so a repeat has the same one."""
+        value = msgspec.json.encode(self)
+        kind = self.TYPE.encode()
+        headers = (
+            ("ce_specversion", b"1.0"),
+            ("ce_type", kind),
+            ("ce_source", f"/fanline/{namespace}".encode()),
+            ("ce_id", hashlib.sha256(kind + value).hexdigest()[:32].encode()),
+            ("content-type", b"application/json"),
+        )
+        return Outgoing(Topic.FEED_UPDATES, self.key().encode(), value, headers)
+
+    def key(self) -> str:
+        raise NotImplementedError
+
+
+class PostPublished(Event, frozen=True):
+    """A new post, whatever its audience."""
+
+    TYPE = "fanline.post.published"
+
+    post_id: str
+    author_id: str
+    created_at: str | None
+    delivery: Literal["pushed", "pulled"]
+
+    def key(self) -> str:
+        return self.author_id
+
+
+class FeedAdded(Event, frozen=True):
+    """A pushed post entered these users' cached feeds."""
+
+    TYPE = "fanline.feed.added"
+
+    post_id: str
+    author_id: str
+    created_at: str | None
+    user_ids: Annotated[list[str], msgspec.Meta(min_length=1, max_length=MOST_USER_IDS)]
+
+    def key(self) -> str:
+        return self.author_id
+
+
+class PostRemoved(Event, frozen=True):
+    """The post left every feed. `changed_at` is the commit time, in Unix milliseconds."""
+
+    TYPE = "fanline.post.removed"
+
+    post_id: str
+    author_id: str | None
+    changed_at: int
+
+    def key(self) -> str:
+        return self.author_id or self.post_id
+
+
+class FeedChanged(Event, frozen=True):
+    """A follow or an unfollow changed this feed. `changed_at` is the commit time, in Unix milliseconds."""
+
+    TYPE = "fanline.feed.changed"
+
+    user_id: str
+    author_id: str
+    reason: Literal["follow", "unfollow"]
+    changed_at: int
+
+    def key(self) -> str:
+        return self.author_id
+
+
+EVENTS: dict[str, type[Event]] = {kind.TYPE: kind for kind in (PostPublished, FeedAdded, PostRemoved, FeedChanged)}
