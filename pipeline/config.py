@@ -1,0 +1,85 @@
+"""Loading the settings, with errors that name the place and the nearest right name."""
+
+import difflib
+import os
+import tomllib
+import typing
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+from pydantic_settings import EnvSettingsSource, SettingsError
+
+from pipeline.errors import UsageError
+from pipeline.settings import Settings
+
+_LARGEST_FILE = 1 << 20
+
+
+def load_settings(path: str | Path | None = None) -> Settings:
+    """Read `FANLINE_*` variables over the TOML file at `path`, or at `FANLINE_CONFIG`."""
+    _refuse_misspelt_variables()
+    path = path or os.environ.get("FANLINE_CONFIG")
+    try:
+        variables = EnvSettingsSource(Settings)()
+        return Settings(**{**(_read(Path(path)) if path else {}), **variables})
+    except SettingsError as error:
+        raise UsageError(str(error)) from None
+    except ValidationError as error:
+        raise UsageError("\n".join(_explain(each, variables, path) for each in error.errors())) from None
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the closest of the `known` names."""
+    by_lower = {each.lower(): each for each in known}
+    matches = difflib.get_close_matches(name.lower(), by_lower, n=1, cutoff=0)
+    return f"The nearest is `{by_lower[matches[0]]}`." if matches else "There are none."
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(_LARGEST_FILE + 1)
+        if len(text) > _LARGEST_FILE:
+            raise UsageError(f"{path}: a settings file holds at most {_LARGEST_FILE:,} characters.")
+        values = tomllib.loads(text)
+    except OSError as error:
+        raise UsageError(f"cannot read the settings file {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8, as TOML must be. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from None
+    for key in values.keys() - Settings.model_fields.keys():
+        raise UsageError(f"{path}: `{key}` is not a setting. {nearest(key, Settings.model_fields)}")
+    return values
+
+
+def _refuse_misspelt_variables() -> None:
+    """Variables far from every setting pass: orchestrators add their own, such as FANLINE_SERVICE_HOST."""
+    known = [*map(str.upper, Settings.model_fields), "CONFIG"]
+    for variable in os.environ:
+        name = variable.removeprefix("FANLINE_")
+        if name != variable and name not in known:
+            for match in difflib.get_close_matches(name, known, n=1, cutoff=0.8):
+                raise UsageError(f"{variable} is not a setting. The nearest is FANLINE_{match}.")
+
+
+def _explain(error: ErrorDetails, variables: dict[str, Any], path: str | Path | None) -> str:
+    steps = [str(step) for step in error["loc"]]
+    message = error["msg"].removeprefix("Value error, ")
+    if not steps:
+        return message
+    place = f"FANLINE_{steps[0].upper()}" if steps[0] in variables else f"{path}: `{'.'.join(steps)}`"
+    if error["type"] == "extra_forbidden":
+        return f"{place} is not a setting. {nearest(steps[-1], _keys_under(steps[:-1]))}"
+    return f"{place}: {message}"
+
+
+def _keys_under(steps: list[str]) -> list[str]:
+    model: type[BaseModel] = Settings
+    for step in steps:
+        annotation: Any = model.model_fields[step].annotation
+        model = (typing.get_args(annotation) or (annotation,))[0]
+    return [field.alias or name for name, field in model.model_fields.items()]

@@ -1,0 +1,58 @@
+"""The catalogue of metrics. They have their own registry, apart from a host application's."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+
+REGISTRY = CollectorRegistry()
+
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600)
+_SIZES = (0, 1, 10, 100, 1000, 10_000, 100_000, 1_000_000)
+
+
+def _counter(name: str, meaning: str, *labels: str) -> Counter:
+    return Counter(f"fanline_{name}", meaning, labels, registry=REGISTRY)
+
+
+def _gauge(name: str, meaning: str, *labels: str) -> Gauge:
+    return Gauge(f"fanline_{name}", meaning, labels, registry=REGISTRY, multiprocess_mode="livemax")
+
+
+def _histogram(name: str, meaning: str, buckets: tuple[float, ...], *labels: str) -> Histogram:
+    return Histogram(f"fanline_{name}", meaning, labels, buckets=buckets, registry=REGISTRY)
+
+
+# Workers
+RECORDS = _counter("records_total", "Records that a stage has finished.", "stage")
+OUTAGE_RETRIES = _counter("outage_retries_total", "Tries that failed because a service was down.", "stage")
+DEAD_LETTERS = _counter("dead_letters_total", "Records sent to the dead letters.", "stage")
+COMMIT_TO_FEED = _histogram(
+    "commit_to_feed_seconds", "From a post's commit until a chunk of it is in Redis.", _SECONDS, "stage"
+)
+FANOUT_SIZE = _histogram("fanout_followers", "Followers of each pushed post.", _SIZES)
+FEED_INSERTS = _counter("feed_inserts_total", "Entries written into cached feeds by fan-out.", "stage")
+MODE_CHANGES = _counter("mode_changes_total", "Authors moved between push and pull.", "to")
+EPOCH_RAISES = _counter("epoch_raises_total", "Times this process had every cached feed rebuilt.", "reason")
+
+# The whole pipeline, measured from the broker and Postgres by workers and by `fanline status --export`
+LANE_AGE = _gauge("lane_oldest_age_seconds", "Age of a lane's oldest unprocessed record.", "stage")
+LANE_BACKLOG = _gauge("lane_backlog_records", "Unprocessed records in a lane.", "stage")
+LANE_PAUSED = _gauge("lane_paused", "1 while a lane is paused.", "stage")
+HEARTBEAT_AGE = _gauge("heartbeat_age_seconds", "Age of the newest heartbeat that Debezium delivered.")
+SLOT_HELD = _gauge("slot_held_bytes", "WAL that the replication slot keeps.")
+SLOT_USABLE = _gauge("slot_usable", "0 if the replication slot is missing or lost.")
+PULLED_AUTHORS = _gauge("pulled_authors", "Authors whose posts are pulled.")
+DEAD_LETTERS_WAITING = _gauge("dead_letters_waiting", "Dead letters that have not been redriven.")
+SERVICE_UP = _gauge("service_up", "1 if postgres, redis, kafka or connect answered the last check.", "service")
+
+# `fanline audit --continuous`
+AUDITED_FEEDS = _counter("audited_feeds_total", "Cached feeds compared with SQL.")
+AUDIT_MISSES = _counter("audit_incomplete_feeds_total", "Audited feeds confirmed to lack a post.")
+
+# Readers
+READ_SECONDS = _histogram("read_seconds", "Time to read a page.", _SECONDS)
+READS = _counter("reads_total", "Pages read, by where they came from.", "source")
+READS_REFUSED = _counter("reads_refused_total", "Reads that failed for overload or an outage.", "reason")
+PULLED_PER_READ = _histogram("pulled_authors_per_read", "Timelines merged into a page.", _SIZES[:5])
+PAGES_PAST_CAP = _counter("pages_past_cap_total", "Pages that went below the cached part of a feed.")
+REBUILDS = _counter("rebuilds_total", "Feeds and timelines built from Postgres.", "kind")
+STREAMS = _gauge("streams", "Open live-feed connections.")
+STREAMS_DROPPED = _counter("streams_dropped_total", "Live-feed clients dropped for reading too slowly.")

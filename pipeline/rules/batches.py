@@ -1,0 +1,25 @@
+"""Cutting work into pieces of bounded weight."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def slices(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def by_weight(items: Iterable[T], weight: Callable[[T], int], most: int) -> Iterator[list[T]]:
+    """Runs of items that weigh at most `most`. A heavier item stands alone."""
+    run: list[T] = []
+    total = 0
+    for item in items:
+        heft = weight(item)
+        if run and total + heft > most:
+            yield run
+            run, total = [], 0
+        run.append(item)
+        total += heft
+    if run:
+        yield run

@@ -1,0 +1,107 @@
+"""Every setting, with its default. `FANLINE_*` variables win over the TOML file."""
+
+import re
+from typing import Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, FilePath, SecretStr, ValidationInfo, field_validator, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from pipeline.errors import UsageError
+from pipeline.mapping import Mapping
+
+_SCHEMES = {
+    "postgres": ("postgresql", "postgres"),
+    "redis": ("redis", "rediss", "unix"),
+    "connect_": ("http", "https"),
+}
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="FANLINE_", env_ignore_empty=True, frozen=True, extra="forbid", hide_input_in_errors=True
+    )
+
+    namespace: str = "fanline"
+    postgres_url: SecretStr | None = None
+    postgres_admin_url: SecretStr | None = None
+    postgres_connector_url: SecretStr | None = None
+    postgres_prepare: bool | None = None
+    redis_url: SecretStr | None = None
+    redis_cluster: bool = False
+    connect_url: SecretStr | None = None
+
+    kafka_brokers: str | None = None
+    kafka_tls: bool = False
+    kafka_ca_file: FilePath | None = None
+    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
+    kafka_username: str | None = None
+    kafka_password: SecretStr | None = None
+    partitions: int = Field(4, ge=1, le=1024)
+    replication: int | None = Field(None, ge=1, le=32)
+    retention_hours: int = Field(168, ge=1)
+    cdc_topic_prefix: str | None = None
+    cdc_slot: str | None = None
+
+    feed_cap: int = Field(128, ge=8, le=100_000)
+    feed_ttl: int = Field(2_592_000, ge=1, le=10**9)
+    chunk_size: int = Field(5000, ge=1, le=1_000_000)
+    pull_above: int = Field(100_000, ge=0, le=10**15)
+    push_below: int = Field(80_000, ge=0)
+    pull_above_daily_writes: int = Field(5_000_000, ge=1, le=10**18)
+
+    api_token: SecretStr | None = None
+    database_budget: int = Field(4, ge=1, le=256)
+    worker_host: str = "127.0.0.1"
+    worker_port: int = Field(9400, ge=0, le=65535)
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    mapping: Mapping = Mapping()
+
+    @field_validator("namespace")
+    @classmethod
+    def _fits_every_service(cls, name: str) -> str:
+        if not re.fullmatch(r"[a-z][a-z0-9_]{0,47}", name) or name == "public" or name.startswith("pg_"):
+            raise ValueError(
+                "it names a replication slot and a schema, so it takes up to 48 lower-case letters, "
+                "digits and underscores, starts with a letter, and is not `public` or `pg_...`"
+            )
+        return name
+
+    @field_validator("postgres_url", "postgres_admin_url", "postgres_connector_url", "redis_url", "connect_url")
+    @classmethod
+    def _is_a_url(cls, url: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        schemes = next(found for start, found in _SCHEMES.items() if str(info.field_name).startswith(start))
+        try:
+            parts = urlsplit(url.get_secret_value() if url else f"{schemes[0]}://")
+            valid = parts.scheme in schemes and ("," in parts.netloc or parts.port != 0)
+        except ValueError:  # its text may quote a password
+            valid = False
+        if not valid:
+            raise ValueError(f"expected {schemes[0]}://[USER:PASSWORD@]HOST:PORT, with the password URL-encoded")
+        return url
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.push_below > self.pull_above:
+            raise ValueError(f"push_below ({self.push_below}) must not exceed pull_above ({self.pull_above})")
+        if (self.cdc_topic_prefix is None) != (self.cdc_slot is None):
+            raise ValueError("cdc_topic_prefix and cdc_slot go together: both describe your own connector")
+        given = [self.kafka_sasl_mechanism, self.kafka_username, self.kafka_password]
+        if any(given) and not all(given):
+            raise ValueError("kafka_sasl_mechanism, kafka_username and kafka_password go together")
+        return self
+
+    @property
+    def slot(self) -> str:
+        return self.cdc_slot or self.namespace
+
+    def address(self, name: str) -> str:
+        """The value of a service's address, which the caller cannot do without."""
+        value = getattr(self, name)
+        if value is None:
+            raise UsageError(
+                f"FANLINE_{name.upper()} is not set. For a local stack, run `fanline stack up --dir DIR` "
+                'and then `eval "$(fanline stack env --dir DIR)"`.'
+            )
+        return value.get_secret_value() if isinstance(value, SecretStr) else str(value)
