@@ -1,0 +1,64 @@
+"""Postgres and Redis, opened and checked, with every store over them. It knows nothing of Kafka."""
+
+from typing import Self
+
+from pipeline.settings import Settings
+from pipeline.stores.postgres.audiences import Audiences
+from pipeline.stores.postgres.candidates import Candidates
+from pipeline.stores.postgres.capture import Capture
+from pipeline.stores.postgres.catalog import resolve
+from pipeline.stores.postgres.database import Database
+from pipeline.stores.postgres.fragments import Fragments
+from pipeline.stores.postgres.ledger import Ledger
+from pipeline.stores.postgres.rereads import Rereads
+from pipeline.stores.postgres.rule_checks import check_rules
+from pipeline.stores.redis.client import RedisClient
+from pipeline.stores.redis.keys import Keys
+from pipeline.stores.redis.windows import Windows
+from pipeline.stores.redis.writes import WindowWrites
+
+
+class Backend:
+    def __init__(self, settings: Settings, db: Database, sql: Fragments, redis_timeout: float) -> None:
+        self.settings, self.db, self.sql, self.layout = settings, db, sql, sql.layout
+        namespace, cap = settings.namespace, settings.feed_cap
+        self.ledger = Ledger(db, namespace, self.layout.rules)
+        self.capture = Capture(db, self.ledger, self.layout, namespace, settings.slot)
+        self.candidates = Candidates(db, sql)
+        self.audiences = Audiences(db, sql)
+        self.rereads = Rereads(db, sql)
+        self.redis = RedisClient(
+            settings.address("redis_url"),
+            cluster=settings.redis_cluster,
+            timeout=redis_timeout,
+            meet=self.ledger.meet_redis,
+        )
+        self.keys = Keys(namespace)
+        self.windows = Windows(self.redis, self.keys, cap=cap, ttl=settings.feed_ttl, rules=self.layout.rules)
+        self.writes = WindowWrites(self.redis, self.keys, cap)
+
+    @classmethod
+    async def open(
+        cls, settings: Settings, *, connections: int = 12, postgres_timeout: float = 60, redis_timeout: float = 5
+    ) -> Self:
+        """Fails unless the mapping fits the database and `init` has run with it. Redis may be down."""
+        url = settings.address("postgres_url")
+        settings.address("redis_url")
+        db = await Database.open(url, size=connections, timeout=postgres_timeout, prepare=settings.postgres_prepare)
+        try:
+            backend = cls(settings, db, await checked_fragments(db, settings), redis_timeout)
+            await backend.ledger.state()
+        except BaseException:
+            db.close()
+            raise
+        return backend
+
+    async def close(self) -> None:
+        self.db.close()
+        await self.redis.close()
+
+
+async def checked_fragments(db: Database, settings: Settings) -> Fragments:
+    sql = Fragments(await resolve(db, settings.mapping), settings.namespace)
+    await check_rules(db, sql)
+    return sql

@@ -1,0 +1,143 @@
+"""Asking the broker about topics, groups and offsets, and reading ranges outside any group."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import NamedTuple
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
+from aiokafka.errors import TopicAlreadyExistsError, for_code
+from aiokafka.protocol.admin import DeleteGroupsRequest
+
+from pipeline.errors import FanlineError
+from pipeline.settings import Settings
+from pipeline.stores.kafka.client import Record, client_options, sorted_errors
+
+Offsets = dict[TopicPartition, int]
+
+
+class TopicSpec(NamedTuple):
+    name: str
+    partitions: int
+    config: dict[str, str]
+
+
+class Broker:
+    def __init__(self, settings: Settings, admin: AIOKafkaAdminClient, consumer: AIOKafkaConsumer) -> None:
+        self._settings, self.admin, self._consumer = settings, admin, consumer
+
+    async def partitions(self, topics: Iterable[str]) -> dict[str, int]:
+        """How many partitions each of these topics has, for those that exist."""
+        with sorted_errors():
+            described = await self.admin.describe_topics()  # naming a topic could create it
+        wanted = set(topics)
+        return {each["topic"]: len(each["partitions"]) for each in described if each["topic"] in wanted}
+
+    async def partitions_of(self, topics: Iterable[str]) -> list[TopicPartition]:
+        wanted = list(topics)
+        counts = await self.partitions(wanted)
+        if missing := [topic for topic in wanted if topic not in counts]:
+            raise FanlineError(f"Kafka has no topic {', '.join(missing)}. Run `fanline init`.")
+        return [TopicPartition(topic, n) for topic, count in counts.items() for n in range(count)]
+
+    async def starts(self, partitions: list[TopicPartition]) -> Offsets:
+        with sorted_errors():
+            return dict(await self._consumer.beginning_offsets(partitions))
+
+    async def ends(self, partitions: list[TopicPartition]) -> Offsets:
+        with sorted_errors():
+            return dict(await self._consumer.end_offsets(partitions))
+
+    async def committed(self, group: str, partitions: list[TopicPartition]) -> Offsets:
+        """Partitions without a commit are left out."""
+        with sorted_errors():
+            offsets = await self.admin.list_consumer_group_offsets(group, partitions=partitions)
+        return {partition: each.offset for partition, each in offsets.items() if each.offset >= 0}
+
+    async def commit(self, group: str, offsets: Offsets) -> None:
+        """Set the offsets of a group that has no members."""
+        with sorted_errors():
+            async with _consumer(self._settings, group) as consumer:
+                consumer.assign(list(offsets))
+                await consumer.commit(offsets)
+
+    async def read(self, starts: Offsets, ends: Offsets, most: int = 500) -> AsyncIterator[list[Record]]:
+        """Batches of the records from `starts` up to `ends`."""
+        left = {partition for partition, start in starts.items() if start < ends[partition]}
+        if not left:
+            return
+        with sorted_errors():
+            async with _consumer(self._settings) as consumer:
+                consumer.assign(list(left))
+                for partition in left:
+                    consumer.seek(partition, starts[partition])
+                while left:
+                    fetched = await consumer.getmany(*left, timeout_ms=500, max_records=most)
+                    done = {each for each in left if await consumer.position(each) >= ends[each]}
+                    consumer.pause(*done)
+                    left -= done
+                    if batch := [r for each, records in fetched.items() for r in records if r.offset < ends[each]]:
+                        yield batch
+
+    async def replication(self) -> int:
+        """The setting, or else three copies where there are brokers enough."""
+        with sorted_errors():
+            return self._settings.replication or min(3, len((await self.admin.describe_cluster())["brokers"]))
+
+    async def create(self, specs: Iterable[TopicSpec]) -> None:
+        """Create what is missing, and add partitions to what has too few."""
+        wanted = {spec.name: spec for spec in specs}
+        existing = await self.partitions(wanted)
+        copies = await self.replication()
+        durable = {"min.insync.replicas": str(max(1, copies - 1))}
+        new = [
+            NewTopic(name, spec.partitions, copies, topic_configs=durable | spec.config)
+            for name, spec in wanted.items()
+            if name not in existing
+        ]
+        grown = {name: wanted[name].partitions for name, count in existing.items() if count < wanted[name].partitions}
+        with sorted_errors():
+            for name, code, message in (await self.admin.create_topics(new)).topic_errors if new else ():
+                if code not in (0, TopicAlreadyExistsError.errno):
+                    raise FanlineError(f"Kafka refused the topic {name}: {message or for_code(code).__name__}")
+            if grown:
+                await self.admin.create_partitions({name: NewPartitions(count) for name, count in grown.items()})
+        while len(await self.partitions(wanted)) < len(wanted):  # metadata takes a moment to spread
+            await asyncio.sleep(0.05)
+
+    async def delete(self, topics: list[str], groups: Iterable[str]) -> None:
+        """A group that still has members stays, and loses its offsets with the topics."""
+        with sorted_errors():
+            for name, code in (await self.admin.delete_topics(topics)).topic_error_codes if topics else ():
+                if code:
+                    raise FanlineError(f"Kafka did not delete the topic {name}: {for_code(code).__name__}")
+            for group in set(groups) & {name for name, *_ in await self.admin.list_consumer_groups()}:
+                await self.admin._send_request(DeleteGroupsRequest([group]), await self.admin.find_coordinator(group))
+
+
+@asynccontextmanager
+async def open_broker(settings: Settings) -> AsyncIterator[Broker]:
+    async with AsyncExitStack() as stack:
+        with sorted_errors():
+            admin = AIOKafkaAdminClient(**client_options(settings))
+            stack.push_async_callback(admin.close)
+            await admin.start()
+            consumer = await stack.enter_async_context(_consumer(settings))
+        yield Broker(settings, admin, consumer)
+
+
+@asynccontextmanager
+async def _consumer(settings: Settings, group: str | None = None) -> AsyncIterator[AIOKafkaConsumer]:
+    consumer = AIOKafkaConsumer(
+        group_id=group,
+        enable_auto_commit=False,
+        auto_offset_reset="earliest",
+        isolation_level="read_committed",
+        **client_options(settings),
+    )
+    try:
+        await consumer.start()
+        yield consumer
+    finally:
+        await consumer.stop()

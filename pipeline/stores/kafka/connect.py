@@ -1,0 +1,90 @@
+"""Kafka Connect's REST API, for this namespace's one connector."""
+
+import asyncio
+from typing import Any, NamedTuple
+
+import aiohttp
+from yarl import URL
+
+from pipeline.errors import FanlineError, Unavailable
+from pipeline.settings import Settings
+
+_BUSY = (409, 500, 503)  # a rebalance, or a request that raced with one
+_TRIES = 20
+
+
+class ConnectorStatus(NamedTuple):
+    """`state` is RUNNING only if the connector and its task both are."""
+
+    state: str
+    reason: str
+
+
+class Connect:
+    def __init__(self, settings: Settings) -> None:
+        self._url = URL(settings.address("connect_url")) / "connectors" / settings.namespace
+
+    async def config(self) -> dict[str, str] | None:
+        config: dict[str, str] | None = await self._call("GET", "config")
+        return config
+
+    async def status(self) -> ConnectorStatus | None:
+        status = await self._call("GET", "status")
+        if status is None:
+            return None
+        parts = [status["connector"], *(status["tasks"] or [{"state": "UNASSIGNED"}])]
+        worst = next((part for part in parts if part["state"] != "RUNNING"), parts[0])
+        causes = [line for line in worst.get("trace", "").splitlines() if line and not line[0].isspace()]
+        return ConnectorStatus(worst["state"], causes[-1] if causes else "")
+
+    async def configure(self, config: dict[str, str]) -> None:
+        await self._call("PUT", "config", config)
+
+    async def resume(self) -> None:
+        await self._call("PUT", "resume")
+
+    async def restart_failed(self) -> None:
+        await self._call("POST", "restart", query={"includeTasks": "true", "onlyFailed": "true"})
+
+    async def stop_and_forget(self) -> None:
+        """Offsets outlive a connector, and one that outlives its slot makes every later connector fail."""
+        await self._call("PUT", "stop")
+        while (status := await self._call("GET", "status")) is None or (
+            status["connector"]["state"] != "STOPPED" or status["tasks"]
+        ):
+            await asyncio.sleep(0.1)
+        await self._call("DELETE", "offsets")
+
+    async def delete(self) -> None:
+        await self._call("DELETE", "")
+
+    async def _call(self, method: str, path: str, body: object = None, query: dict[str, str] | None = None) -> Any:
+        """None if there is no such connector."""
+        url = self._url / path if path else self._url
+        for _ in range(_TRIES):
+            status, answer = await _request(method, url, body, query)
+            if status not in _BUSY:
+                break
+            await asyncio.sleep(0.25)
+        if status in (401, 403):
+            raise FanlineError("Kafka Connect refused the credentials. Put them in FANLINE_CONNECT_URL.")
+        if status >= 400 and status != 404:
+            message = answer.get("message") if isinstance(answer, dict) else f"status {status}"
+            raise FanlineError(f"Kafka Connect refused {method} {url.path}: {message}")
+        return None if status == 404 else answer
+
+
+async def _request(method: str, url: URL, body: object, query: dict[str, str] | None) -> tuple[int, Any]:
+    try:
+        async with aiohttp.request(
+            method,
+            url,
+            json=body,
+            headers={"Content-Type": "application/json"},
+            params=query,
+            timeout=aiohttp.ClientTimeout(total=60, connect=5),
+        ) as response:
+            return response.status, await response.json() if response.content_type == "application/json" else None
+    except (aiohttp.ClientError, TimeoutError) as error:
+        place = url.origin().with_user(None)
+        raise Unavailable(f"Kafka Connect at {place} does not answer ({type(error).__name__}).") from None

@@ -1,0 +1,146 @@
+"""The statements about who receives a post: counting followers, listing them, and who may be told."""
+
+from collections.abc import AsyncIterator, Sequence
+from typing import NamedTuple
+
+from pipeline.rules.classify import Standing
+from pipeline.rules.ids import Id
+from pipeline.stores.postgres.database import Database
+from pipeline.stores.postgres.fragments import Fragments, equals
+
+_FIRST_LOOK = 64  # posts read to learn that an author is not busy, where no index leads to their times
+
+
+class Range(NamedTuple):
+    """A post, and its author's followers with ids from `first` to `last`."""
+
+    post: Id
+    first: Id
+    last: Id
+
+
+class Delivery(NamedTuple):
+    """A candidate as it stands. One with `expires_ms` is dated too far ahead to be stored."""
+
+    author: Id
+    entry: bytes
+    expires_ms: int | None
+    followers: list[Id]
+
+
+class Shown(NamedTuple):
+    """A post that the query shows, and the users of a range from whom it does not."""
+
+    author: Id
+    created_at: str | None
+    hidden_from: list[Id]
+
+
+class Audiences:
+    def __init__(self, db: Database, sql: Fragments) -> None:
+        self._db, self._sql = db, sql
+        user, post = sql.user_type, sql.post_type
+        ranges = f"""unnest((SELECT $1::{post}[]), (SELECT $2::{user}[]), (SELECT $3::{user}[]))
+            WITH ORDINALITY _r (_post, _first, _last, _n)"""
+        listing = self._listing(sql.author, "_r._first", "_r._last", "(SELECT $4::int)")
+        self._deliveries = f"""
+            SELECT _r._n, _p.* FROM {ranges}, LATERAL (
+                SELECT {sql.author}, {sql.key()}, {sql.expiry_ms(sql.time)}, ARRAY({listing})
+                FROM {sql.posts} WHERE {sql.id} = _r._post AND {sql.candidate} AND {sql.author} IS NOT NULL LIMIT 1
+            ) _p"""
+        self._shown = f"""
+            SELECT _r._n, _p.* FROM {ranges}, LATERAL (
+                SELECT {sql.author}, {sql.as_text(sql.time, sql.time_type)}, {self._hidden("_r._first", "_r._last")}
+                FROM {sql.posts_with_authors} WHERE {sql.id} = _r._post AND {sql.shown} LIMIT 1
+            ) _p"""
+        bounds = [f"(SELECT ${n}::{user})" for n in (1, 2, 3)]
+        self._followers = f"SELECT ARRAY({self._listing(bounds[0], bounds[1], bounds[2], '(SELECT $4::int)')})"
+        self._standings = f"""
+            SELECT _a._id, coalesce(_m.pulled, false), coalesce(_m.pinned, false), _c._followers, {self._rate()}
+            FROM unnest((SELECT $1::{user}[])) _a (_id)
+            LEFT JOIN LATERAL (SELECT pulled, pinned FROM {sql.modes} WHERE author_id = _a._id LIMIT 1) _m ON true,
+            LATERAL (
+                SELECT count(*) AS _followers FROM (
+                    SELECT FROM {sql.follows} WHERE {equals(sql.followee, "_a._id")} AND {sql.counts}
+                    ORDER BY {sql.follower}
+                    LIMIT CASE WHEN _m.pulled AND NOT (SELECT $5::bool) THEN 0 ELSE (SELECT $2::int8) END
+                ) _
+            ) _c,
+            LATERAL (
+                SELECT CASE WHEN _c._followers IN (0, (SELECT $2::int8)) THEN 0
+                       ELSE least((SELECT $3::int8) / _c._followers + 1, (SELECT $4::int8)) END AS _most
+            ) _b"""
+
+    async def standings(
+        self, authors: Sequence[Id], *, followers: int, writes: int, posts: int, count_pulled: bool
+    ) -> dict[Id, Standing]:
+        """Counting stops at `followers`, and at `posts` or as soon as the product is over `writes`."""
+        rows = await self._db.rows(self._standings, authors, followers, writes, posts, count_pulled)
+        return {row[0]: Standing(*row[1:]) for row in rows}
+
+    async def deliveries(self, ranges: Sequence[Range], count: int) -> list[Delivery | None]:
+        """For each range, its first `count` followers, or None if the post is no candidate."""
+        found: list[Delivery | None] = [None] * len(ranges)
+        entry_for = self._sql.layout.entries.from_key
+        for number, author, key, expiry, followers in await self._db.rows(self._deliveries, *_columns(ranges), count):
+            found[number - 1] = Delivery(author, entry_for(key), expiry, followers)
+        return found
+
+    async def shown(self, ranges: Sequence[Range]) -> list[Shown | None]:
+        found: list[Shown | None] = [None] * len(ranges)
+        for number, *rest in await self._db.rows(self._shown, *_columns(ranges)):
+            found[number - 1] = Shown(*rest)
+        return found
+
+    async def followers(self, author: Id, first: Id, last: Id, count: int) -> list[Id]:
+        followers: list[Id] = await self._db.value(self._followers, author, first, last, count)
+        return followers
+
+    async def pages(self, author: Id, first: Id, last: Id, size: int) -> AsyncIterator[list[Id]]:
+        """The followers of a range in order, `size` at a time. No page is empty."""
+        while followers := await self.followers(author, first, last, size + 1):
+            yield followers[:size]
+            if len(followers) <= size:
+                return
+            first = followers[size]
+
+    def _listing(self, author: str, first: str, last: str, count: str) -> str:
+        sql = self._sql
+        listing = f"""SELECT DISTINCT {sql.follower} FROM {sql.follows}
+            WHERE {equals(sql.followee, author)} AND {sql.follower} BETWEEN {first} AND {last} AND {sql.counts}
+            ORDER BY 1 LIMIT {count}"""
+        if not sql.own_posts:
+            return listing
+        return f"({listing}) UNION SELECT {author} WHERE {author} BETWEEN {first} AND {last} ORDER BY 1 LIMIT {count}"
+
+    def _hidden(self, first: str, last: str) -> str:
+        """Blocks and mutes are read from the author's side, so their cost does not grow with the range."""
+        sql = self._sql
+        parts = [
+            f"""SELECT {hider.reader} FROM {hider.table} WHERE {equals(hider.author, sql.author)}
+                AND {hider.reader} BETWEEN {first} AND {last} AND {hider.active}"""
+            for hider in sql.hiders
+        ]
+        if sql.layout.mapping.posts.visible:
+            allowed = sql.receives("_v._me", sql.author, sql.reader_rule("_v._me"))
+            listing = self._listing(sql.author, first, last, "ALL")
+            parts.append(f"SELECT _v._me FROM ({listing}) _v (_me) WHERE NOT {allowed}")
+        return f"ARRAY({' UNION ALL '.join(parts)})" if parts else f"ARRAY[]::{sql.user_type}[]"
+
+    def _rate(self) -> str:
+        sql = self._sql
+        today = f"BETWEEN {sql.now} - interval '24 hours' AND {sql.now}"
+        posts = f"SELECT {sql.time} AS _at FROM {sql.posts} WHERE {equals(sql.author, '_a._id')} AND {sql.candidate}"
+
+        def count(most: str, condition: str = "true") -> str:
+            newest = f"{posts} AND {condition} ORDER BY {sql.newest_first} LIMIT {most}"
+            return f"(SELECT count(*) FROM ({newest}) _ WHERE _at {today})"
+
+        if sql.layout.entries.timed:
+            return count("_b._most", f"{sql.time} {today}")
+        first_look = count(f"least(_b._most, {_FIRST_LOOK})")
+        return f"coalesce(nullif({first_look}, {_FIRST_LOOK}), {count('_b._most')})"
+
+
+def _columns(ranges: Sequence[Range]) -> list[list[Id]]:
+    return [[each[column] for each in ranges] for column in range(3)]

@@ -1,0 +1,86 @@
+"""The replication slot, and noticing when rows may have changed without an event."""
+
+from typing import NamedTuple
+
+from pipeline.stores.postgres.database import Database, quote
+from pipeline.stores.postgres.layout import Layout
+from pipeline.stores.postgres.ledger import Ledger
+
+_NO_END = "'FFFFFFFF/FFFFFFFF'::pg_lsn"
+
+# The files that hold the rows of the posts and follows tables, by name, so that a swapped table shows.
+_FILES = """
+SELECT pg_relation_filenode(c.oid), pg_relation_size(c.oid) > 0
+FROM unnest($1::text[]) name, pg_class c
+WHERE c.relkind = 'r' AND NOT c.relfilenode = ANY ($2::oid[])
+  AND c.oid = ANY (to_regclass(name)::oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(to_regclass(name))))"""
+
+
+class Slot(NamedTuple):
+    """`confirmed` is a WAL position up to which Kafka has every change. `held` is in bytes."""
+
+    active: bool
+    lost: bool
+    here: bool
+    confirmed: int | None
+    held: int | None
+
+
+class Capture:
+    def __init__(self, db: Database, ledger: Ledger, layout: Layout, namespace: str, slot: str) -> None:
+        self._db, self._ledger, self._slot = db, ledger, slot
+        self._state = f"{quote(namespace)}.state"
+        self._opening_a_gap = gap_statement(namespace)
+        self._tables = [layout.posts.sql, layout.follows.sql]
+
+    async def slot(self) -> Slot | None:
+        return await find_slot(self._db, self._slot)
+
+    async def wal_position(self) -> int:
+        return int(await self._db.value("SELECT pg_current_wal_insert_lsn()"))
+
+    async def open_gap(self) -> None:
+        """Record that changes are being missed. `mend` raises the epoch once they flow again."""
+        await self._db.rows(self._opening_a_gap)
+
+    async def mend(self) -> None:
+        """Raise the epoch after a gap in the slot, and for rows that arrived without passing through it."""
+        slot = await self.slot()
+        gap, files = (await self._db.rows(f"SELECT gap_lsn, files FROM {self._state}"))[0]
+        if slot is None or slot.lost:
+            await self.open_gap()
+        elif gap is not None and slot.active:
+            await self._close_gap(gap, slot)
+        await self._notice_new_files(files)
+
+    async def has_gap(self) -> bool:
+        return bool(await self._db.value(f"SELECT gap_lsn IS NOT NULL FROM {self._state}"))
+
+    async def _close_gap(self, gap: int, slot: Slot) -> None:
+        ending = f"UPDATE {self._state} SET gap_lsn = pg_current_wal_insert_lsn() WHERE gap_lsn = {_NO_END}"
+        await self._db.rows(ending)
+        if (slot.confirmed or 0) > gap:
+            await self._ledger.raise_epoch("changes flow after a gap", "gap_lsn = $2", gap)
+            await self._db.rows(f"UPDATE {self._state} SET gap_lsn = NULL WHERE gap_lsn = $1", gap)
+
+    async def _notice_new_files(self, known: list[int]) -> None:
+        """An attached partition and a rewritten table hold rows that no event has told of."""
+        if new := await self._db.rows(_FILES, self._tables, known):
+            files = [row[0] for row in new]
+            if any(has_rows for _, has_rows in new):
+                await self._ledger.raise_epoch("a table was attached or rewritten", "NOT files @> $2", files)
+            await self._db.rows(f"UPDATE {self._state} SET files = files || $1::oid[] WHERE NOT files @> $1", files)
+
+
+def gap_statement(namespace: str) -> str:
+    return f"UPDATE {quote(namespace)}.state SET gap_lsn = {_NO_END} WHERE gap_lsn IS DISTINCT FROM {_NO_END}"
+
+
+async def find_slot(db: Database, name: str) -> Slot | None:
+    rows = await db.rows(
+        """SELECT active, wal_status IS NOT DISTINCT FROM 'lost', database IS NOT DISTINCT FROM current_database(),
+                  confirmed_flush_lsn, (pg_current_wal_lsn() - restart_lsn)::int8
+           FROM pg_replication_slots WHERE slot_name = $1""",
+        name,
+    )
+    return Slot(*rows[0]) if rows else None

@@ -1,0 +1,106 @@
+"""Finding the mapping's tables and columns in Postgres, and saying which name is wrong."""
+
+from pipeline.config import nearest
+from pipeline.errors import UsageError
+from pipeline.mapping import Mapping, Table
+from pipeline.rules.entries import EntryCodec
+from pipeline.rules.ids import INTEGERS, UUIDS, IdCodec
+from pipeline.stores.postgres.database import Database
+from pipeline.stores.postgres.layout import Column, Layout, Relation
+
+_CODECS = {"int2": INTEGERS, "int4": INTEGERS, "int8": INTEGERS, "uuid": UUIDS}
+_USER_COLUMNS = {
+    "posts": ("author",),
+    "follows": ("follower", "followee"),
+    "users": ("id",),
+    "blocks": ("blocker", "blocked"),
+    "mutes": ("muter", "muted"),
+}
+
+_RELATIONS = """
+SELECT n.nspname, c.relname, c.oid, c.relkind::text
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname NOT IN ('pg_catalog', 'information_schema')"""
+
+_COLUMNS = """
+SELECT a.attname, coalesce(base.typname, t.typname), greatest(a.atttypmod, t.typtypmod),
+       a.atthasdef AND NOT a.attnotnull, a.attgenerated <> '',
+       (SELECT bool_and(c.relreplident = 'f' OR EXISTS (
+                 SELECT FROM pg_index i JOIN pg_attribute k ON k.attrelid = c.oid AND k.attname = a.attname
+                 WHERE i.indrelid = c.oid AND k.attnum = ANY ((i.indkey::int2[])[0:i.indnkeyatts - 1])
+                   AND CASE c.relreplident WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END))
+        FROM pg_class c WHERE c.oid = $1 OR c.oid IN (SELECT relid FROM pg_partition_tree($1)))
+FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid LEFT JOIN pg_type base ON base.oid = t.typbasetype
+WHERE a.attrelid = $1 AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum"""
+
+
+async def resolve(db: Database, mapping: Mapping) -> Layout:
+    sections = {name: section for name in _USER_COLUMNS if (section := getattr(mapping, name))}
+    found = {name: await _relation(db, name, section) for name, section in sections.items()}
+    codecs = {
+        f"mapping.{name}.{key}": _id_codec(found[name], f"{name}.{key}", getattr(section, key))
+        for name, section in sections.items()
+        for key in _USER_COLUMNS[name]
+    }
+    user_ids = codecs["mapping.posts.author"]
+    for place, codec in codecs.items():
+        if codec is not user_ids:
+            raise UsageError(f"{place} is {codec.described}, but mapping.posts.author is {user_ids.described}.")
+    for name in sections.keys() & {"posts", "users"}:
+        for column in sections[name].fields.values():
+            _column(found[name], f"{name}.fields", column)
+    await _check_time(db, mapping, found["posts"])
+    post_ids = _id_codec(found["posts"], "posts.id", mapping.posts.id)
+    return Layout(
+        mapping,
+        *(found["posts"], found["follows"], found.get("users"), found.get("blocks"), found.get("mutes")),
+        user_ids,
+        EntryCodec(post_ids, timed=mapping.posts.order_by == "created_at"),
+    )
+
+
+async def _relation(db: Database, section: str, table: Table) -> Relation:
+    rows = await db.rows(f"{_RELATIONS} AND n.nspname = $1 AND c.relname = $2", table.schema_name, table.table)
+    if not rows:
+        wanted = f"{table.schema_name}.{table.table}"
+        known = [f"{row[0]}.{row[1]}" for row in await db.rows(f"{_RELATIONS} AND NOT c.relispartition")]
+        hint = (
+            "Map your own table, or create the starter tables with `fanline init --starter-schema`."
+            if section in ("posts", "follows")
+            else f"If the application has no such table, set `{section} = false` under [mapping]."
+        )
+        raise UsageError(f"mapping.{section}.table: there is no table {wanted}. {nearest(wanted, known)} {hint}")
+    schema, name, oid, kind = rows[0]
+    columns = await db.rows(_COLUMNS, oid)
+    described = {row[0]: Column(*row[1:5]) for row in columns}
+    return Relation(schema, name, oid, kind, described, frozenset(row[0] for row in columns if row[5]))
+
+
+def _column(relation: Relation, place: str, name: str) -> Column:
+    if name not in relation.columns:
+        raise UsageError(
+            f"mapping.{place}: {relation.schema}.{relation.name} has no column `{name}`. "
+            + nearest(name, relation.columns)
+        )
+    return relation.columns[name]
+
+
+def _id_codec(relation: Relation, place: str, name: str) -> IdCodec:
+    kind = _column(relation, place, name).type
+    if kind not in _CODECS:
+        raise UsageError(f"mapping.{place}: `{name}` is {kind}, and an id must be integer, bigint or uuid.")
+    return _CODECS[kind]
+
+
+async def _check_time(db: Database, mapping: Mapping, posts: Relation) -> None:
+    name = mapping.posts.created_at
+    kind = _column(posts, "posts.created_at", name).type
+    if kind not in ("timestamp", "timestamptz"):
+        raise UsageError(f"mapping.posts.created_at: `{name}` is {kind}, and must be a timestamp.")
+    if kind == "timestamp" and mapping.posts.time_zone is None:
+        zone = await db.value("SELECT current_setting('TimeZone')")
+        if zone.removeprefix("Etc/") not in ("UTC", "GMT"):
+            raise UsageError(
+                f"mapping.posts.time_zone: `{name}` has no zone and the database runs in {zone}. "
+                f'Say which its times are in: time_zone = "UTC" or time_zone = "{zone}".'
+            )

@@ -1,0 +1,104 @@
+"""A connection pool that runs single statements without session state, and sorts errors by reaction."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any, Self
+
+import asyncpg
+
+from pipeline.errors import BadData, FanlineError, Unavailable, UsageError
+
+_CONNECT_SECONDS = 5
+
+
+class Database:
+    """Timestamps travel as Postgres holds them, in microseconds from 2000, so that every value is exact."""
+
+    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]", timeout: float) -> None:
+        self._pool = pool
+        self._timeout = timeout
+
+    @classmethod
+    async def open(cls, url: str, *, size: int, timeout: float, prepare: bool | None = None) -> Self:
+        with _sorted_errors():
+            if prepare is None:
+                prepare = await _is_direct(url)
+            pool = await asyncpg.create_pool(
+                url,
+                min_size=1,
+                max_size=size,
+                max_queries=2**62,
+                timeout=_CONNECT_SECONDS,
+                statement_cache_size=100 if prepare else 0,
+                max_cached_statement_lifetime=0,
+                max_cacheable_statement_size=0,
+                init=_set_up,
+                reset=_leave_as_is,
+                server_settings={"application_name": "fanline"},
+            )
+        return cls(pool, timeout)
+
+    async def rows(self, sql: str, *args: object) -> list[asyncpg.Record]:
+        with _sorted_errors():
+            async with self._pool.acquire(timeout=self._timeout) as connection:
+                return await connection.fetch(sql, *args, timeout=self._timeout)
+
+    async def value(self, sql: str, *args: object) -> Any:
+        """The first column of the first row, or None."""
+        rows = await self.rows(sql, *args)
+        return rows[0][0] if rows else None
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator["asyncpg.pool.PoolConnectionProxy[asyncpg.Record]"]:
+        with _sorted_errors():
+            async with self._pool.acquire(timeout=self._timeout) as connection, connection.transaction():
+                yield connection
+
+    def close(self) -> None:
+        self._pool.terminate()
+
+
+def quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
+    return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
+
+
+async def _is_direct(url: str) -> bool:
+    """A pooler invents the process id that it reports, and may not keep prepared statements."""
+    connection = await asyncpg.connect(url, timeout=_CONNECT_SECONDS, statement_cache_size=0)
+    try:
+        return bool(await connection.fetchval("SELECT pg_backend_pid()") == connection.get_server_pid())
+    finally:
+        await connection.close()
+
+
+async def _set_up(connection: "asyncpg.Connection[asyncpg.Record]") -> None:
+    if await connection.fetchval("SELECT pg_is_in_recovery()"):
+        raise Unavailable(
+            "Postgres is a replica. A lagging replica misses blocks and posts: point Fanline at the primary."
+        )
+    for name in ("timestamp", "timestamptz"):
+        await connection.set_type_codec(
+            name, schema="pg_catalog", format="tuple", encoder=lambda at: (at,), decoder=lambda at: at[0]
+        )
+
+
+async def _leave_as_is(connection: "asyncpg.Connection[asyncpg.Record]") -> None:
+    """There is no session state to reset, so a release costs no round trip."""
+
+
+@contextmanager
+def _sorted_errors() -> Iterator[None]:
+    try:
+        yield
+    except FanlineError:
+        raise
+    except asyncpg.ClientConfigurationError:
+        raise UsageError("the Postgres URL has a host, port or option that is not valid.") from None
+    except (asyncpg.DataError, asyncpg.PLPGSQLError, asyncpg.CardinalityViolationError) as error:
+        raise BadData(f"Postgres: {error}") from error
+    except (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError) as error:
+        raise Unavailable(f"Postgres: {str(error) or type(error).__name__}") from error

@@ -1,0 +1,154 @@
+"""The feed's rules as SQL, written once. Every statement about posts is put together from these.
+
+`p` is the post, `u` its author, `f` the follow, `b` a block and `m` a mute. Fanline's own names begin
+with an underscore, so that they cannot capture a rule's. `OFFSET 0` keeps a subquery an index probe.
+"""
+
+from typing import NamedTuple
+
+from pipeline.rules.sqltext import bind
+from pipeline.stores.postgres.database import literal, quote
+from pipeline.stores.postgres.layout import Layout
+
+_STORED_AHEAD = 60  # seconds: a post dated later is not stored, and shortens its windows' lives instead
+_CLOCK_SLACK = 30
+_CLOCK_CHANGE = 3600
+
+
+class Hider(NamedTuple):
+    """A table whose rows each hide one author from one reader."""
+
+    name: str
+    table: str
+    reader: str
+    author: str
+    active: str
+
+    def hides(self, me: str, author: str) -> str:
+        pair = f"{self.reader} = {me} AND {self.author} = {author}"
+        return f"EXISTS (SELECT FROM {self.table} WHERE {pair} AND {self.active} OFFSET 0)"
+
+
+def equals(column: str, value: str) -> str:
+    """Equality that the planner takes for selective even when one account has most of the rows.
+
+    Otherwise it may walk another index in order, and filter a million rows to find a quiet account's.
+    """
+    return f"{column} = {value} AND {column} >= {value} AND {column} <= {value}"
+
+
+class Fragments:
+    def __init__(self, layout: Layout, namespace: str) -> None:
+        self.layout = layout
+        self.state = f"{quote(namespace)}.state"
+        self.modes = f"{quote(namespace)}.modes"
+        self.user_type, self.post_type = layout.user_ids.sql_type, layout.post_ids.sql_type
+        self.own_posts = layout.mapping.own_posts
+        self._name_posts()
+        self._name_follows()
+        self._name_users()
+        self.hiders = self._hiders()
+
+    def _name_posts(self) -> None:
+        posts, timed = self.layout.mapping.posts, self.layout.entries.timed
+        self.posts = f"{self.layout.posts.sql} p"
+        self.id, self.author = f"p.{quote(posts.id)}", f"p.{quote(posts.author)}"
+        self.time = f"p.{quote(posts.created_at)}"
+        self.time_type = self.layout.posts.columns[posts.created_at].type
+        self.zone = literal(posts.time_zone or "UTC")
+        self.now = f"(now() AT TIME ZONE {self.zone})" if self.time_type == "timestamp" else "now()"
+        slack = _CLOCK_CHANGE if self.time_type == "timestamp" and posts.time_zone not in (None, "UTC") else 0
+        self._early = _CLOCK_SLACK + slack
+        self.horizon = f"({self.now} + interval '{_STORED_AHEAD + slack} seconds')"
+        self.candidate = bind(posts.candidate) + (f" AND {self.time} IS NOT NULL" if timed else "")
+        self.due = f"{self.time} <= {self.now}" if timed else "true"
+        self.sort_columns = [self.time, self.id] if timed else [self.id]
+        self.sort_types = [self.time_type, self.post_type] if timed else [self.post_type]
+        self.newest_first = ", ".join(f"{column} DESC" for column in self.sort_columns)
+
+    def _name_follows(self) -> None:
+        follows = self.layout.mapping.follows
+        self.follows = f"{self.layout.follows.sql} f"
+        self.follower, self.followee = f"f.{quote(follows.follower)}", f"f.{quote(follows.followee)}"
+        self.counts = bind(follows.counts)
+
+    def _name_users(self) -> None:
+        users, relation = self.layout.mapping.users, self.layout.users
+        self.users = f"{relation.sql} u" if relation else None
+        self.user_id = f"u.{quote(users.id)}" if users else "NULL"
+        self.user_visible = bind(users.visible) if users else "true"
+        self.posts_with_authors = self.posts + (
+            f" JOIN {self.users} ON {self.user_id} = {self.author}" if users else ""
+        )
+
+    def _hiders(self) -> list[Hider]:
+        layout, hiders = self.layout, []
+        if (blocks := layout.mapping.blocks) and layout.blocks:
+            table, active = f"{layout.blocks.sql} b", bind(blocks.active)
+            blocker, blocked = f"b.{quote(blocks.blocker)}", f"b.{quote(blocks.blocked)}"
+            hiders.append(Hider("the reader blocks the author", table, blocker, blocked, active))
+            hiders.append(Hider("the author blocks the reader", table, blocked, blocker, active))
+        if (mutes := layout.mapping.mutes) and layout.mutes:
+            muter, muted = f"m.{quote(mutes.muter)}", f"m.{quote(mutes.muted)}"
+            table, active = f"{layout.mutes.sql} m", bind(mutes.active)
+            hiders.append(Hider("the reader mutes the author", table, muter, muted, active))
+        return hiders
+
+    def key(self, columns: list[str] | None = None) -> str:
+        """The sort key in Postgres's binary form, for `EntryCodec.from_key`."""
+        senders = {"int8": "int8send"}
+        pairs = zip(columns or self.sort_columns, self.sort_types, strict=True)
+        return " || ".join(f"{senders.get(kind, kind + '_send')}({column}::{kind})" for column, kind in pairs)
+
+    def expiry_ms(self, time: str) -> str:
+        """For a post too far ahead to store, the Unix time by which its windows must be gone."""
+        if not self.layout.entries.timed:
+            return "NULL::int8"
+        due = f"extract(epoch FROM {time}) - extract(epoch FROM {self.now}) + extract(epoch FROM now())"
+        return f"CASE WHEN {time} > {self.horizon} THEN (least({due} - {self._early}, 1e11) * 1000)::int8 END"
+
+    def as_text(self, time: str, kind: str) -> str:
+        """RFC 3339 in UTC."""
+        zoned = f"({time} AT TIME ZONE {self.zone})" if kind == "timestamp" else time
+        return f"""coalesce(to_char({zoned} AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"'), {time}::text)"""
+
+    def is_pulled(self, author: str) -> str:
+        return f"EXISTS (SELECT FROM {self.modes} _m WHERE _m.author_id = {author} AND _m.pulled OFFSET 0)"
+
+    def followees(self, me: str) -> str:
+        """A query for the authors whose posts are candidates for this feed."""
+        mine = f"FROM {self.follows} WHERE {equals(self.follower, me)} AND {self.counts}"
+        own = f" UNION SELECT {me}" if self.own_posts else ""
+        return f"SELECT DISTINCT {self.followee}::{self.user_type} AS _id {mine}{own}"
+
+    def receives(self, me: str, author: str, rule: str = "true") -> str:
+        """The reader follows the author, or is the author, and `rule` holds for that follow."""
+        pair = f"{self.follower} = {me} AND {self.followee} = {author}"
+        follows = f"EXISTS (SELECT FROM {self.follows} WHERE {pair} AND {self.counts} AND {rule} OFFSET 0)"
+        if not self.own_posts:
+            return follows
+        return f"({follows} OR ({me} = {author} AND {self.without_follow(rule)}))"
+
+    def without_follow(self, rule: str) -> str:
+        return f"EXISTS (SELECT FROM (SELECT) _ LEFT JOIN {self.follows} ON false WHERE {rule})"
+
+    def reader_rule(self, me: str) -> str:
+        return bind(self.layout.mapping.posts.visible or "true", me)
+
+    def not_hidden(self, me: str, author: str) -> str:
+        return " AND ".join([f"NOT {hider.hides(me, author)}" for hider in self.hiders] or ["true"])
+
+    def author_shown(self, me: str, author: str) -> str:
+        """The rules that hide all of an author's posts or none."""
+        active = f"EXISTS (SELECT FROM {self.users} WHERE {self.user_id} = {author} AND {self.user_visible} OFFSET 0)"
+        return f"{active if self.users else 'true'} AND {self.not_hidden(me, author)}"
+
+    @property
+    def shown(self) -> str:
+        """The rules that hold for every reader alike, over `posts_with_authors`."""
+        return f"{self.candidate} AND {self.due} AND {self.user_visible}"
+
+    def shown_to(self, me: str) -> str:
+        """The whole promise for one reader, over `posts_with_authors`."""
+        receives = self.receives(me, self.author, self.reader_rule(me))
+        return f"{self.shown} AND {receives} AND {self.not_hidden(me, self.author)}"
