@@ -1,0 +1,99 @@
+"""A worker process: some lanes, a watch on the shared state, and a status port."""
+
+import asyncio
+import signal
+from collections.abc import Sequence
+from contextlib import suppress
+
+import structlog
+
+from agents.runtime import LaneRunner
+from pipeline.api.probes import serve_probes
+from pipeline.config import nearest
+from pipeline.errors import Unavailable, UsageError
+from pipeline.patience import patiently
+from pipeline.settings import Settings
+from pipeline.stages.lanes import Lane, lanes
+from pipeline.stores.backend import Backend
+from pipeline.stores.kafka.broker import open_broker
+from schemas.topics import Topic
+
+_WATCH_SECONDS = 0.5
+
+
+class Worker:
+    def __init__(self, settings: Settings, stages: Sequence[str]) -> None:
+        known = lanes(settings)
+        for name in set(stages) - known.keys():
+            raise UsageError(f"`{name}` is not a stage. {nearest(name, known)} The stages: {', '.join(known)}.")
+        for name in ("postgres_url", "redis_url", "kafka_brokers"):
+            settings.address(name)
+        self._settings = settings
+        self._lanes = [lane for name, lane in known.items() if name in stages or not stages]
+        self._runners: dict[str, LaneRunner] = {}
+        self._paused: list[str] = []
+        self._outage: str | None = "starting"
+        self._stopping = asyncio.Event()
+
+    async def run(self) -> None:
+        opening = asyncio.ensure_future(patiently(self._open))
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self._stop, opening)
+        async with serve_probes(self._settings.worker_host, self._settings.worker_port, self._problems):
+            await asyncio.wait([opening])
+            if not opening.cancelled():
+                backend = opening.result()
+                try:
+                    await self._work(backend)
+                finally:
+                    await backend.close()
+
+    def _stop(self, opening: "asyncio.Future[Backend]") -> None:
+        structlog.get_logger().info("draining")
+        self._stopping.set()
+        opening.cancel()
+
+    async def _open(self) -> Backend:
+        settings = self._settings
+        backend = await Backend.open(settings, connections=2 * len(self._lanes) + 2)
+        try:
+            self._paused = (await backend.ledger.state()).paused
+            async with open_broker(settings) as broker:
+                own = [topic.under(settings.namespace) for topic in Topic]
+                await broker.partitions_of({*own, *(topic for lane in self._lanes for topic in lane.topics)})
+        except BaseException:
+            await backend.close()
+            raise
+        return backend
+
+    async def _work(self, backend: Backend) -> None:
+        """The first failure stops every lane in good order, and is then raised."""
+        self._runners = {lane.name: self._runner(lane, backend) for lane in self._lanes}
+        running = [asyncio.ensure_future(runner.run(self._stopping)) for runner in self._runners.values()]
+        watching = asyncio.ensure_future(self._watch(backend))
+        structlog.get_logger().info("started", stages=list(self._runners))
+        ended, _ = await asyncio.wait([*running, watching], return_when=asyncio.FIRST_COMPLETED)
+        self._stopping.set()
+        watching.cancel()
+        await asyncio.wait(running)
+        for task in [*ended, *running]:
+            task.result()
+
+    def _runner(self, lane: Lane, backend: Backend) -> LaneRunner:
+        return LaneRunner(lane, backend, lambda: lane.name in self._paused)
+
+    async def _watch(self, backend: Backend) -> None:
+        while not self._stopping.is_set():
+            try:
+                self._paused = (await backend.ledger.state()).paused
+                await backend.capture.mend()
+                await backend.redis.meet_servers()
+                self._outage = None
+            except Unavailable as error:
+                self._outage = str(error)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), _WATCH_SECONDS)
+
+    async def _problems(self) -> list[str]:
+        waiting = [f"{name} is joining its group" for name, each in self._runners.items() if not each.is_ready]
+        return [self._outage, *waiting] if self._outage else waiting

@@ -1,0 +1,88 @@
+"""The `deliver` and `bulk` stages: chunks go into followers' feeds.
+
+A post starts as one chunk with open ends. What does not fit goes to the bulk lane, which cuts it into
+closed ranges for every worker to share. A closed range is never cut again, so `wait` has an end.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from pipeline import metrics
+from pipeline.concurrency import for_each
+from pipeline.rules.batches import by_weight
+from pipeline.rules.ids import Id
+from pipeline.stages.announcing import News, announce
+from pipeline.stages.placing import place
+from pipeline.stages.stage import Stage, seconds_since
+from pipeline.stores.kafka.client import Record
+from pipeline.stores.postgres.audiences import Delivery, Range
+from pipeline.stores.redis.keys import Kind
+from schemas.messages import Chunk, Decoder
+from schemas.topics import Outgoing, Topic
+
+_decode = Decoder[Chunk](Chunk)
+_FOLLOWERS_A_STEP = 5000
+_STEPS_AT_ONCE = 2  # one waits on Postgres or Kafka while the other keeps Redis busy
+
+
+class Job(NamedTuple):
+    range: Range
+    chunk: Chunk
+
+
+class Deliver(Stage[Job]):
+    def decode(self, record: Record) -> Job:
+        chunk, users = _decode(record.value), self.user_ids
+        first = users.lowest if chunk.first is None else users.parse(chunk.first, "first follower")
+        last = users.highest if chunk.last is None else users.parse(chunk.last, "last follower")
+        return Job(Range(self.post_ids.parse(chunk.post_id, "post id"), first, last), chunk)
+
+    async def handle(self, items: Sequence[Job]) -> None:
+        size = self.settings.chunk_size
+        steps = by_weight(items, lambda job: min(max(job.chunk.size, 10), size), _FOLLOWERS_A_STEP)
+        await for_each(steps, self._deliver, _STEPS_AT_ONCE)
+
+    async def pass_on(self, job: Job, author: Id) -> list[Outgoing]:
+        """Hand over the rest of an audience that has outgrown one chunk."""
+        return [job.chunk.to(Topic.BULK)]
+
+    async def _deliver(self, jobs: list[Job]) -> None:
+        size = self.settings.chunk_size
+        while jobs:
+            found = await self.backend.audiences.deliveries([job.range for job in jobs], size + 1)
+            standing = [(job, post) for job, post in zip(jobs, found, strict=True) if post]
+            records = await self._write(standing)
+            jobs = []
+            for job, post in standing:
+                if len(post.followers) > size:
+                    start = post.followers[size]
+                    rest = Job(job.range._replace(first=start), msgspec.structs.replace(job.chunk, first=str(start)))
+                    if job.chunk.last is None:
+                        records += await self.pass_on(rest, post.author)
+                    else:
+                        jobs.append(rest)
+            await self.out.send(records)
+
+    async def _write(self, standing: list[tuple[Job, Delivery]]) -> list[Outgoing]:
+        size = self.settings.chunk_size
+        feeds = [(Kind.FEED, post.followers[:size], post) for _, post in standing]
+        timelines = [(Kind.TIMELINE, [post.author], post) for job, post in standing if job.chunk.first is None]
+        reached = (await place(self.backend, feeds + timelines))[: len(feeds)]
+        metrics.FEED_INSERTS.labels(self.name).inc(sum(map(len, reached)))
+        delay, news = metrics.COMMIT_TO_FEED.labels(self.name), []
+        for (job, _), users in zip(standing, reached, strict=True):
+            delay.observe(seconds_since(job.chunk.at))
+            if job.chunk.announce:
+                news.append(News(job.range.post, "pushed" if job.chunk.first is None else None, users))
+        return await announce(self.backend, news)
+
+
+class Bulk(Deliver):
+    async def pass_on(self, job: Job, author: Id) -> list[Outgoing]:
+        pages = self.backend.audiences.pages(author, job.range.first, job.range.last, self.settings.chunk_size)
+        return [
+            msgspec.structs.replace(job.chunk, first=str(page[0]), last=str(page[-1]), size=len(page)).to(Topic.BULK)
+            async for page in pages
+        ]

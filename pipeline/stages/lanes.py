@@ -1,0 +1,45 @@
+"""The catalogue of lanes. A lane is a stage with its topics and its own consumer group."""
+
+from typing import Any, NamedTuple
+
+from pipeline.settings import Settings
+from pipeline.stages.backfill import Backfill
+from pipeline.stages.celebrity import Celebrity
+from pipeline.stages.classify import Classify
+from pipeline.stages.cleanup import Cleanup
+from pipeline.stages.deliver import Bulk, Deliver
+from pipeline.stages.follows import Follows
+from pipeline.stages.posts import Posts
+from pipeline.stages.route import Route
+from pipeline.stages.stage import Stage
+from pipeline.stores.kafka.names import TopicNames
+from schemas.topics import Topic
+
+
+class Lane(NamedTuple):
+    """`most` bounds a batch, so that one takes well under the time that a rebalance waits for it."""
+
+    name: str
+    stage: type[Stage[Any]]
+    topics: tuple[str, ...]
+    group: str
+    most: int
+
+
+def lanes(settings: Settings) -> dict[str, Lane]:
+    """Upstream first."""
+    names = TopicNames(settings)
+    catalogue: list[tuple[str, type[Stage[Any]], tuple[str, ...], int]] = [
+        ("posts", Posts, (names.posts,), 500),
+        ("route", Route, (names.own(Topic.CHANGES),), 500),
+        ("classify", Classify, (names.own(Topic.NOTABLE),), 100),
+        ("deliver", Deliver, (names.own(Topic.CHUNKS),), 200),
+        ("bulk", Bulk, (names.own(Topic.BULK),), 50),
+        ("celebrity", Celebrity, (names.own(Topic.CELEBRITY),), 500),
+        ("follows", Follows, (names.follows, names.modes), 250),
+        ("backfill", Backfill, (names.own(Topic.BACKFILL),), 250),
+        ("cleanup", Cleanup, (names.own(Topic.CLEANUP),), 100),
+    ]
+    return {
+        name: Lane(name, stage, topics, f"{settings.namespace}.{name}", most) for name, stage, topics, most in catalogue
+    }

@@ -1,0 +1,38 @@
+"""What every stage is: a way to read one record, and a handler for a batch that is safe to repeat."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Generic, TypeVar
+
+from pipeline.stores.backend import Backend
+from pipeline.stores.kafka.client import Record
+from pipeline.stores.kafka.outbox import Sender
+
+T = TypeVar("T")
+
+
+class Stage(ABC, Generic[T]):
+    def __init__(self, name: str, backend: Backend, out: Sender, *, replaying: bool = False) -> None:
+        self.name, self.backend, self.out, self.replaying = name, backend, out, replaying
+        self.settings = backend.settings
+        self.user_ids, self.post_ids = backend.layout.user_ids, backend.layout.post_ids
+        self.set_up()
+
+    def set_up(self) -> None:
+        """Make whatever the stage keeps between batches."""
+
+    def forget(self) -> None:
+        """Another worker may handle this stage's records next, or has just done so."""
+
+    @abstractmethod
+    def decode(self, record: Record) -> T:
+        """Raises BadRecord or BadInput for a record that can never be processed."""
+
+    @abstractmethod
+    async def handle(self, items: Sequence[T]) -> None:
+        """Returns once the work is done and the broker has every record that follows from it."""
+
+
+def seconds_since(at_ms: int) -> float:
+    return max(0.0, time.time() - max(0, min(at_ms, 2**53)) / 1000)
