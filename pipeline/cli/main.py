@@ -2,16 +2,49 @@
 
 import importlib
 import os
-import sys
 
 import click
 
-from pipeline.errors import FanlineError, UsageError
+from pipeline.errors import exit_on_error
 
 # name: (module under pipeline.cli, one-line help)
 COMMANDS = {
+    "demo": ("demo", "Show the whole product on a throwaway local stack."),
     "stack": ("stack", "Run Postgres, Redis, Kafka and Debezium locally."),
+    "init": ("setup", "Create Fanline's tables, publication, topics and connector."),
+    "uninstall": ("setup", "Remove all that init made."),
+    "worker": ("processes", "Run the named stages, or all of them."),
+    "serve": ("processes", "Serve feeds over HTTP."),
+    "wait": ("wait", "Wait until everything committed has reached the feeds."),
+    "status": ("status", "Show each lane's age and backlog, Debezium and the slot."),
+    "doctor": ("doctor", "Check everything that can silently go wrong."),
+    "explain": ("explain", "Say why a post is, or is not, in a feed."),
+    "audit": ("audit", "Compare a sample of cached feeds with SQL."),
+    "replay": ("replay", "Process a range of a topic again."),
+    "dlq": ("dlq", "List, show and redrive dead letters."),
+    "rebuild": ("rebuild", "Rebuild some feeds, or all."),
+    "pin": ("controls", "Hold an author at push or pull."),
+    "unpin": ("controls", "Release an author's pin."),
+    "pause": ("controls", "Pause a stage in every worker."),
+    "resume": ("controls", "Resume a paused stage."),
+    "events": ("events", "Tail the feed-update events."),
+    "advise": ("advise", "Recommend the two lines from your own data."),
 }
+
+
+def _use_config(ctx: click.Context, option: click.Parameter, path: str | None) -> None:
+    if path:
+        os.environ["FANLINE_CONFIG"] = path
+
+
+def _with_config(command: click.Command) -> click.Command:
+    """`--config` is taken before or after any subcommand's name."""
+    if not any(option.name == "config" for option in command.params):
+        help_text = "TOML settings file. Default: $FANLINE_CONFIG."
+        click.option("--config", metavar="FILE", expose_value=False, callback=_use_config, help=help_text)(command)
+        for subcommand in getattr(command, "commands", {}).values():
+            _with_config(subcommand)
+    return command
 
 
 class _LazyGroup(click.Group):
@@ -22,7 +55,7 @@ class _LazyGroup(click.Group):
         if cmd_name not in COMMANDS:
             return None
         command: click.Command = getattr(importlib.import_module(f"pipeline.cli.{COMMANDS[cmd_name][0]}"), cmd_name)
-        return command
+        return _with_config(command)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -31,16 +64,10 @@ class _LazyGroup(click.Group):
 
 @click.group(cls=_LazyGroup)
 @click.version_option(package_name="fanline")
-@click.option("--config", metavar="FILE", help="TOML settings file. Default: $FANLINE_CONFIG.")
-def cli(config: str | None) -> None:
+def cli() -> None:
     """Home feeds that survive a celebrity."""
-    if config:
-        os.environ["FANLINE_CONFIG"] = config
 
 
 def main() -> None:
-    try:
-        cli(prog_name="fanline")
-    except FanlineError as error:
-        click.echo(f"fanline: {error}", err=True)
-        sys.exit(2 if isinstance(error, UsageError) else 1)
+    with exit_on_error():
+        _with_config(cli)(prog_name="fanline")

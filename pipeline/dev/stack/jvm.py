@@ -42,8 +42,7 @@ def _java() -> Path:
 def _escape(value: str) -> str:
     """Java reads a properties file as Latin-1, with escapes in UTF-16."""
     return "".join(
-        char if " " <= char <= "~" and char != "\\" else _code_units(char.encode("utf-16-be"))
-        for char in value
+        char if " " <= char <= "~" and char != "\\" else _code_units(char.encode("utf-16-be")) for char in value
     )
 
 

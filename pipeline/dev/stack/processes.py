@@ -39,9 +39,7 @@ def recorded(pid_file: Path) -> psutil.Process | None:
 def is_alive(process: psutil.Process) -> bool:
     """A zombie counts as dead once its other threads, which hold its ports, have gone too."""
     try:
-        return process.is_running() and (
-            process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
-        )
+        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
     except psutil.NoSuchProcess:
         return False
 

@@ -32,9 +32,7 @@ class Stack:
     def __init__(self, directory: Path) -> None:
         self.directory = directory.resolve()
 
-    def up(
-        self, progress: Progress = _silent, redis_cluster: bool = False, only: Sequence[str] = SERVICES
-    ) -> None:
+    def up(self, progress: Progress = _silent, redis_cluster: bool = False, only: Sequence[str] = SERVICES) -> None:
         """Start what is not running and wait until it is ready. On failure, end what this call began."""
         self._create(redis_cluster)
         self._bring_up(self._services(only), progress)

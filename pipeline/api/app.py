@@ -1,0 +1,45 @@
+"""The HTTP application over a `FeedReader`."""
+
+import hmac
+
+from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
+
+from pipeline.api import feed
+from pipeline.api.probes import OPEN_PATHS, add_probes
+from pipeline.api.problems import as_problems, problem
+from pipeline.api.requests import READER
+from pipeline.errors import FanlineError
+from pipeline.reader import FeedReader
+
+
+def create_app(reader: FeedReader) -> web.Application:
+    token = reader.settings.api_token
+    app = web.Application(middlewares=[as_problems, *([_bearer(token.get_secret_value())] if token else [])])
+    app[READER] = reader
+    app.add_routes(feed.routes)
+
+    async def problems() -> list[str]:
+        """Redis is not needed to be ready: without it, reads come from SQL."""
+        try:
+            await reader.backend.ledger.state()
+        except FanlineError:
+            return ["Postgres is unavailable, or was set up with other rules. Run `fanline doctor`."]
+        return []
+
+    add_probes(app, problems)
+    return app
+
+
+def _bearer(token: str) -> Middleware:
+    expected = token.encode()
+
+    @web.middleware
+    async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
+        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+        allowed = scheme.lower() == "bearer" and hmac.compare_digest(given.encode(errors="replace"), expected)
+        if allowed or request.path in OPEN_PATHS:
+            return await handler(request)
+        return problem(401, "send the API token as `Authorization: Bearer TOKEN`", {"WWW-Authenticate": "Bearer"})
+
+    return check

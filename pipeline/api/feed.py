@@ -1,0 +1,20 @@
+"""`GET /v1/users/{id}/feed`."""
+
+from aiohttp import web
+
+from pipeline.api.requests import READER, choice, json_body, whole_number
+from pipeline.reader.feeds import MOST_ITEMS
+
+routes = web.RouteTableDef()
+
+
+@routes.get("/v1/users/{id}/feed")
+async def feed(request: web.Request) -> web.Response:
+    page = await request.app[READER].read(
+        request.match_info["id"],
+        limit=whole_number(request, "limit", 20, MOST_ITEMS),
+        cursor=request.query.get("cursor") or None,
+        newer_than=request.query.get("newer_than") or None,
+        ids_only=choice(request, "fields", "all", "ids") == "ids",
+    )
+    return json_body(page.to_json())

@@ -1,0 +1,58 @@
+"""`/healthz`, `/readyz` and `/metrics`, for readers and workers alike."""
+
+import errno
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+
+import structlog
+from aiohttp import web
+from prometheus_client.aiohttp import make_aiohttp_handler
+
+from pipeline import metrics
+from pipeline.api.problems import as_problems, problem
+from pipeline.errors import FanlineError
+
+Problems = Callable[[], Awaitable[list[str]]]
+
+OPEN_PATHS = ("/healthz", "/readyz")
+_PORTS_TRIED = 100
+
+
+def add_probes(app: web.Application, problems: Problems) -> None:
+    async def health(request: web.Request) -> web.Response:
+        return web.json_response({"status": "ok"})
+
+    async def readiness(request: web.Request) -> web.Response:
+        found = await problems()
+        return problem(503, "; ".join(found)) if found else await health(request)
+
+    app.router.add_get("/healthz", health)
+    app.router.add_get("/readyz", readiness)
+    app.router.add_get("/metrics", make_aiohttp_handler(metrics.REGISTRY))
+
+
+@asynccontextmanager
+async def serve_probes(host: str, port: int, problems: Problems) -> AsyncIterator[None]:
+    """Takes the first free port from `port` up, so that several workers on a host can share settings."""
+    app = web.Application(middlewares=[as_problems])
+    add_probes(app, problems)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        await _listen(runner, host, port)
+        structlog.get_logger().info("serving probes", host=host, port=runner.addresses[0][1])
+        yield
+    finally:
+        await runner.cleanup()
+
+
+async def _listen(runner: web.AppRunner, host: str, first: int) -> None:
+    for port in range(first, min(first + _PORTS_TRIED, 65536)):
+        site = web.TCPSite(runner, host, port)
+        try:
+            return await site.start()
+        except OSError as error:
+            await site.stop()
+            if error.errno != errno.EADDRINUSE:
+                raise FanlineError(f"cannot listen on {host}: {error.strerror}. Check FANLINE_WORKER_HOST.") from None
+    raise FanlineError(f"no port from {first} up is free on {host}. Set FANLINE_WORKER_PORT.")

@@ -1,0 +1,106 @@
+"""`fanline uninstall`: remove what `init` made. The slot goes first, since it is what can fill a disk."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import closing
+
+from pipeline.errors import FanlineError
+from pipeline.ops.capturing import release_slot
+from pipeline.ops.install import open_admin
+from pipeline.settings import Settings
+from pipeline.stages.lanes import lanes
+from pipeline.stores.kafka.broker import open_broker
+from pipeline.stores.kafka.connect import Connect
+from pipeline.stores.kafka.names import TopicNames
+from pipeline.stores.postgres import ledger, provision
+from pipeline.stores.postgres.capture import find_slot
+from pipeline.stores.postgres.database import Database, quote
+from pipeline.stores.redis.client import RedisClient
+from pipeline.stores.redis.keys import Keys, Kind
+
+_STEP_SECONDS = 30
+_KEYS_A_TRIP = 500
+
+
+async def uninstall(settings: Settings, *, execute: bool) -> list[str]:
+    """Returns what there was to remove. A service that is down does not keep the others' parts."""
+    with closing(await open_admin(settings)) as db:
+        slot = await find_slot(db, settings.namespace)
+        if slot and not slot.here:
+            raise FanlineError(f"`{settings.namespace}` was set up in another database. Check FANLINE_POSTGRES_URL.")
+        removal = _Removal(settings, db, execute)
+        steps: list[Callable[[], Awaitable[list[str]]]] = [removal.tables, removal.topics, removal.keys]
+        if settings.cdc_slot is None:
+            steps = [removal.connector, removal.slot, *steps]
+        parts, failures = [], []
+        for step in steps:
+            try:
+                parts += await step()
+            except FanlineError as error:
+                failures.append(str(error))
+    if failures:
+        done = f"Removed: {', '.join(parts)}. " if parts and execute else ""
+        raise FanlineError(f"{' '.join(failures)} {done}Run `fanline uninstall` again when that is mended.")
+    return parts
+
+
+class _Removal:
+    def __init__(self, settings: Settings, db: Database, execute: bool) -> None:
+        self._settings, self._db, self._execute, self._name = settings, db, execute, settings.namespace
+
+    async def connector(self) -> list[str]:
+        if self._settings.connect_url is None or not await (connect := Connect(self._settings)).config():
+            return []
+        if self._execute:
+            await _in_time(connect.stop_and_forget(), "The connector did not stop.")
+            await connect.delete()
+        return [f"connector {self._name}"]
+
+    async def slot(self) -> list[str]:
+        if not await find_slot(self._db, self._name):
+            return []
+        if self._execute:
+            await _in_time(release_slot(self._db, self._name), "The slot is still in use: delete its connector.")
+        return [f"replication slot {self._name}"]
+
+    async def tables(self) -> list[str]:
+        if not await provision.is_ours(self._db, self._name):
+            return []
+        schema, published = quote(self._name), await provision.has_publication(self._db, self._settings)
+        if self._execute:
+            async with self._db.transaction() as connection:
+                await connection.execute(f"DROP PUBLICATION IF EXISTS {schema}")
+                await connection.execute(f"DROP TABLE {', '.join(f'{schema}.{each}' for each in ledger.TABLES)}")
+                await connection.execute(f"DROP SCHEMA {schema}")
+        return [f"publication {self._name}"] * published + [f"schema {self._name}"]
+
+    async def topics(self) -> list[str]:
+        async with open_broker(self._settings) as broker:
+            topics = sorted(await broker.partitions(spec.name for spec in TopicNames(self._settings).specs()))
+            if self._execute:
+                await broker.delete(topics, [lane.group for lane in lanes(self._settings).values()])
+        return [f"topic {topic}" for topic in topics]
+
+    async def keys(self) -> list[str]:
+        settings, count = self._settings, 0
+        redis = RedisClient(settings.address("redis_url"), cluster=settings.redis_cluster, timeout=10, meet=_ignore)
+        try:
+            for kind in Kind:
+                async for keys in redis.scan(Keys(self._name).pattern(kind), _KEYS_A_TRIP):
+                    count += len(keys)
+                    if self._execute:
+                        await redis.run([("UNLINK", key) for key in keys])
+        finally:
+            await redis.close()
+        return [f"{count:,} Redis keys"] if count else []
+
+
+async def _ignore(replid: str) -> None:
+    """There is no epoch left to raise."""
+
+
+async def _in_time(work: Awaitable[None], failure: str) -> None:
+    try:
+        await asyncio.wait_for(work, _STEP_SECONDS)
+    except TimeoutError:
+        raise FanlineError(failure) from None

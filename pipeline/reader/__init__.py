@@ -1,0 +1,9 @@
+"""Reading feeds from Python. This package imports neither Faust nor a Kafka client."""
+
+from pipeline.config import load_settings
+from pipeline.errors import BadInput, FanlineError, Overloaded, Unavailable
+from pipeline.reader.feeds import FeedReader
+from pipeline.reader.page import Page
+from pipeline.settings import Settings
+
+__all__ = ["BadInput", "FanlineError", "FeedReader", "Overloaded", "Page", "Settings", "Unavailable", "load_settings"]

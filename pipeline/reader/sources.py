@@ -1,0 +1,77 @@
+"""Getting hold of the windows that a page is merged from, and building those that are missing."""
+
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+from pipeline import metrics
+from pipeline.errors import Overloaded, Unavailable
+from pipeline.reader.batcher import Batcher
+from pipeline.reader.budget import BRIEF, PATIENT, Budget
+from pipeline.reader.timelines import Timelines
+from pipeline.rules.ids import Id
+from pipeline.rules.window import Window, fill_size
+from pipeline.stores.backend import Backend
+from pipeline.stores.redis.keys import Kind
+from pipeline.stores.redis.windows import MOST_PULLED, Feed
+
+_SLOW_FAILURE = 0.5  # seconds; after one, reads do not wait for Redis again for _AVOID_SECONDS
+_AVOID_SECONDS = 2
+
+
+class Sources(NamedTuple):
+    """The feed first, then timelines. With none, the page comes from SQL."""
+
+    windows: list[Window]
+    rebuilt: bool = False
+
+
+class SourceCache:
+    def __init__(self, backend: Backend, budget: Budget) -> None:
+        self._backend, self._budget = backend, budget
+        self._feeds = Batcher(backend.windows.feeds, at_once=1)
+        self._timelines = Timelines(backend, budget)
+        self._avoid_until = 0.0
+
+    def give_up(self) -> None:
+        """The stored rules are no longer this process's, so it must neither trust nor build a window."""
+        self._avoid_until = float("inf")
+
+    async def open(self, user: Id, *, wanted: int, epoch: int = 0) -> Sources:
+        """Windows from before `epoch` are rebuilt, as is a thin feed with no more than `wanted` entries."""
+        started = time.monotonic()
+        if started < self._avoid_until:
+            return Sources([])
+        try:
+            return await self._open(user, wanted, epoch)
+        except Overloaded:
+            raise
+        except Unavailable:
+            if time.monotonic() - started > _SLOW_FAILURE:
+                self._avoid_until = max(self._avoid_until, time.monotonic() + _AVOID_SECONDS)
+            return Sources([])
+
+    async def _open(self, user: Id, wanted: int, epoch: int) -> Sources:
+        feed, rebuilt = await self._feeds.ask(user), False
+        if feed is None or not feed.window.complete:
+            feed, rebuilt = await self._build(user, feed, PATIENT), True
+        elif feed.window.epoch < epoch or (len(feed.window.entries) <= wanted and self._is_thin(feed)):
+            with suppress(Overloaded):
+                feed, rebuilt = await self._build(user, feed, BRIEF), True
+        if feed is None or not feed.window.complete or len(feed.pulled) > MOST_PULLED:
+            return Sources([])
+        metrics.PULLED_PER_READ.observe(len(feed.pulled))
+        timelines = await self._timelines.get(feed.pulled, epoch) if feed.pulled else []
+        return Sources([feed.window, *timelines], rebuilt)
+
+    def _is_thin(self, feed: Feed) -> bool:
+        return feed.window.is_thin(self._backend.settings.feed_cap)
+
+    async def _build(self, user: Id, seen: Feed | None, patience: float) -> Feed | None:
+        backend = self._backend
+        async with self._budget.slot(patience):
+            for token in (await backend.windows.begin(Kind.FEED, {user: seen.window if seen else None})).values():
+                built = await backend.candidates.feed(user, fill_size(backend.settings.feed_cap))
+                await backend.windows.seal(Kind.FEED, user, token, built)
+                metrics.REBUILDS.labels("feed").inc()
+        return await self._feeds.ask(user)

@@ -1,0 +1,92 @@
+"""The process's cache of pulled authors' timelines, which every one of their followers reads."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from pipeline import metrics
+from pipeline.errors import Overloaded
+from pipeline.reader.budget import BRIEF, PATIENT, Budget
+from pipeline.rules.batches import slices
+from pipeline.rules.entries import END
+from pipeline.rules.ids import Id
+from pipeline.rules.window import Window, fill_size
+from pipeline.stores.backend import Backend
+from pipeline.stores.redis.keys import Kind
+
+_FRESH_SECONDS = 0.9  # from the start of the fetch
+_BUILT_AT_ONCE = 100
+
+# Stands in for a timeline that there was no budget to build. Its epoch makes the page `stale`.
+_MISSING = Window(b"", complete=True, epoch=0, floor=END, entries=[])
+
+
+class Timelines:
+    """Everything cached expires together, so a read checks one clock however many authors it merges."""
+
+    def __init__(self, backend: Backend, budget: Budget) -> None:
+        self._backend, self._budget = backend, budget
+        self._cached: dict[bytes, Window] = {}
+        self._loading: dict[bytes, asyncio.Task[dict[bytes, Window]]] = {}
+        self._expires = 0.0
+
+    async def get(self, authors: list[bytes], epoch: int) -> list[Window]:
+        """Timelines from before `epoch` are rebuilt, budget permitting."""
+        now = time.monotonic()
+        if now >= self._expires:
+            self._cached, self._loading, self._expires = {}, {}, now + _FRESH_SECONDS
+        cached = self._cached
+        if not epoch:
+            with suppress(KeyError):
+                return [cached[author] for author in authors]
+        found = {author: cached[author] for author in authors if author in cached and cached[author].epoch >= epoch}
+        for task in self._loads([author for author in authors if author not in found], epoch):
+            found |= await asyncio.shield(task)
+        return [found[author] for author in authors]
+
+    def _loads(self, authors: list[bytes], epoch: int) -> set[asyncio.Task[dict[bytes, Window]]]:
+        """One load in flight for each author."""
+        cached, loading = self._cached, self._loading
+
+        async def load(new: list[bytes]) -> dict[bytes, Window]:
+            try:
+                windows = await self._load(new, epoch)
+                cached.update(windows)
+                return windows
+            finally:
+                for author in new:
+                    del loading[author]
+
+        if new := [author for author in authors if author not in loading]:
+            task = asyncio.ensure_future(load(new))
+            task.add_done_callback(lambda done: done.cancelled() or done.exception())
+            loading.update(dict.fromkeys(new, task))
+        return {loading[author] for author in authors}
+
+    async def _load(self, members: list[bytes], epoch: int) -> dict[bytes, Window]:
+        backend = self._backend
+        authors = [backend.layout.user_ids.parse(member.decode()) for member in members]
+        windows = await self._fetch(authors)
+        wanting = [
+            author
+            for author, window in windows.items()
+            if not (window and window.complete) or window.epoch < epoch or window.is_thin(backend.settings.feed_cap)
+        ]
+        with suppress(Overloaded):
+            for some in slices(wanting, _BUILT_AT_ONCE):
+                await self._build({author: windows[author] for author in some})
+                windows |= await self._fetch(list(some))
+        usable = [window if window and window.complete else _MISSING for window in windows.values()]
+        return dict(zip(members, usable, strict=True))
+
+    async def _fetch(self, authors: list[Id]) -> dict[Id, Window | None]:
+        return dict(zip(authors, await self._backend.windows.timelines(authors), strict=True))
+
+    async def _build(self, seen: dict[Id, Window | None]) -> None:
+        backend = self._backend
+        async with self._budget.slot(BRIEF if all(seen.values()) else PATIENT):
+            tokens = await backend.windows.begin(Kind.TIMELINE, seen)
+            built = await backend.candidates.timelines(list(tokens), fill_size(backend.settings.feed_cap))
+            for (author, token), contents in zip(tokens.items(), built, strict=True):
+                await backend.windows.seal(Kind.TIMELINE, author, token, contents)
+        metrics.REBUILDS.labels("timeline").inc(len(tokens))

@@ -1,0 +1,69 @@
+"""One real stack for the whole run, and a database and namespace for each test."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from pipeline import logs
+from pipeline.dev.stack import Stack
+from tests.support.site import Site
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _clean_environment():
+    for name in [name for name in os.environ if name.startswith("FANLINE_")]:
+        del os.environ[name]
+    logs.configure("warning")
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory):
+    """TEST_STACK_DIR names a stack that is already up, to save starting one."""
+    if running := os.environ.get("TEST_STACK_DIR"):
+        yield Stack(Path(running))
+        return
+    stack = Stack(tmp_path_factory.mktemp("stack"))
+    try:
+        stack.up()
+        yield stack
+    finally:
+        stack.down()
+
+
+@pytest.fixture
+async def new_site(stack, tmp_path):
+    """Makes sites. By default one has the starter schema, has been through `init`, and has one worker."""
+    sites = []
+
+    async def make(*, schema="", init=True, workers=1, services=None, **settings):
+        site = Site(services or stack.env(), tmp_path, **settings)
+        sites.append(site)
+        await site.create(schema)
+        if init:
+            await site.init(starter_schema=not schema)
+            for _ in range(workers):
+                await site.start_worker()
+        return site
+
+    yield make
+    for site in reversed(sites):
+        await site.close()
+
+
+@pytest.fixture
+async def site(new_site):
+    """Reader 1 follows ordinary authors 2 and 3 and pulled author 9, and has read once."""
+    site = await new_site()
+    await site.follow(1, 2)
+    await site.follow(1, 3)
+    await site.follow([1, *range(100, 111)], 9)
+    await site.post(9)
+    await site.wait()
+    assert await site.is_pulled(9)
+    await site.assert_exact(1)
+    return site
