@@ -1,12 +1,15 @@
 """`/healthz`, `/readyz` and `/metrics`, for readers and workers alike."""
 
 import errno
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 import structlog
 from aiohttp import web
+from prometheus_client import CollectorRegistry
 from prometheus_client.aiohttp import make_aiohttp_handler
+from prometheus_client.multiprocess import MultiProcessCollector
 
 from pipeline import metrics
 from pipeline.api.problems import as_problems, problem
@@ -15,6 +18,7 @@ from pipeline.errors import FanlineError
 Problems = Callable[[], Awaitable[list[str]]]
 
 OPEN_PATHS = ("/healthz", "/readyz")
+SHARED_METRICS = "PROMETHEUS_MULTIPROC_DIR"
 _PORTS_TRIED = 100
 
 
@@ -28,7 +32,16 @@ def add_probes(app: web.Application, problems: Problems) -> None:
 
     app.router.add_get("/healthz", health)
     app.router.add_get("/readyz", readiness)
-    app.router.add_get("/metrics", make_aiohttp_handler(metrics.REGISTRY))
+    app.router.add_get("/metrics", make_aiohttp_handler(_registry()))
+
+
+def _registry() -> CollectorRegistry:
+    """Under `serve --processes`, whichever process is asked answers for all."""
+    if SHARED_METRICS not in os.environ:
+        return metrics.REGISTRY
+    registry = CollectorRegistry()
+    MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+    return registry
 
 
 @asynccontextmanager

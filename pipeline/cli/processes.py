@@ -19,14 +19,19 @@ def worker(stages: tuple[str, ...]) -> None:
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback it needs FANLINE_API_TOKEN.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8080, show_default=True)
-def serve(host: str, port: int) -> None:
+@click.option("--processes", type=click.IntRange(1, 256), default=1, show_default=True, help="They share the port.")
+def serve(host: str, port: int, processes: int) -> None:
     """Serve feeds over HTTP."""
     import uvloop
 
     from pipeline import logs
     from pipeline.api import server
+    from pipeline.api.processes import supervise
     from pipeline.config import load_settings
 
     settings = load_settings()
     logs.configure(settings.log_level)
-    uvloop.run(server.serve(settings, server.bind(settings, host, port)))
+    listener = server.bind(settings, host, port)
+    if processes > 1:
+        sys.exit(supervise(listener, processes))
+    uvloop.run(server.serve(settings, listener))

@@ -41,12 +41,13 @@ async def run(variables, *args):
 
 
 class Process:
-    """A worker or a server, with its log in a file."""
+    """A worker or a server, with its log in a file. `module` is run in place of `fanline`."""
 
-    def __init__(self, variables, log, *args):
+    def __init__(self, variables, log, *args, module=None):
         self._log = log
+        command = [sys.executable, "-m", module] if module else [FANLINE]
         with log.open("wb") as file:
-            self.popen = subprocess.Popen([FANLINE, *args], env=environment(variables), stdout=file, stderr=file)
+            self.popen = subprocess.Popen([*command, *args], env=environment(variables), stdout=file, stderr=file)
         self.pid = self.popen.pid
 
     @property

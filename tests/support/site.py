@@ -93,9 +93,9 @@ class Site:
     async def fanline(self, *args, **variables):
         return await processes.run(self.variables | variables, *args)
 
-    def spawn(self, *args, **variables):
+    def spawn(self, *args, module=None, **variables):
         log = self.folder / f"{self.name}-{len(self.processes)}-{args[0]}.log"
-        self.processes.append(processes.Process(self.variables | variables, log, *args))
+        self.processes.append(processes.Process(self.variables | variables, log, *args, module=module))
         return self.processes[-1]
 
     async def start_worker(self, *stages, **variables):
