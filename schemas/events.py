@@ -1,10 +1,12 @@
 """The public feed-update events: CloudEvents 1.0 in Kafka's binary mode, keyed by author."""
 
 import hashlib
+from collections.abc import Iterable
 from typing import Annotated, ClassVar, Literal
 
 import msgspec
 
+from schemas.errors import BadRecord
 from schemas.topics import Outgoing, Topic
 
 MOST_USER_IDS = 1000
@@ -88,3 +90,15 @@ class FeedChanged(Event, frozen=True):
 
 
 EVENTS: dict[str, type[Event]] = {kind.TYPE: kind for kind in (PostPublished, FeedAdded, PostRemoved, FeedChanged)}
+_DECODERS = {name.encode(): msgspec.json.Decoder(kind) for name, kind in EVENTS.items()}
+
+
+def read_event(headers: Iterable[tuple[str, bytes]], value: bytes | None) -> Event:
+    """Raises BadRecord for anything but an event that this release knows."""
+    decoder = _DECODERS.get(dict(headers).get("ce_type") or b"")
+    if decoder is None:
+        raise BadRecord("its `ce_type` is not that of a feed-update event")
+    try:
+        return decoder.decode(value or b"")
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise BadRecord(str(error)) from None

@@ -5,10 +5,11 @@ import hmac
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from pipeline.api import feed
+from pipeline.api import audience, feed
 from pipeline.api.probes import OPEN_PATHS, add_probes
 from pipeline.api.problems import as_problems, problem
 from pipeline.api.requests import READER
+from pipeline.api.stream import add_streams
 from pipeline.errors import FanlineError
 from pipeline.reader import FeedReader
 
@@ -17,7 +18,8 @@ def create_app(reader: FeedReader) -> web.Application:
     token = reader.settings.api_token
     app = web.Application(middlewares=[as_problems, *([_bearer(token.get_secret_value())] if token else [])])
     app[READER] = reader
-    app.add_routes(feed.routes)
+    app.add_routes([*feed.routes, *audience.routes])
+    add_streams(app)
 
     async def problems() -> list[str]:
         """Redis is not needed to be ready: without it, reads come from SQL."""

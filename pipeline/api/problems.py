@@ -9,6 +9,9 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from pipeline.errors import BadInput, FanlineError, Overloaded, Unavailable
+from pipeline.patience import warn_seldom
+
+_FAILED = "the request failed. The server's log says why."
 
 
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> web.Response:
@@ -28,7 +31,7 @@ async def as_problems(request: web.Request, handler: Handler) -> web.StreamRespo
     except Overloaded as error:
         return problem(503, str(error), {"Retry-After": "1"})
     except Unavailable as error:
-        structlog.get_logger().warning("a service is unavailable", error=str(error))
+        warn_seldom("a service is unavailable", error=str(error))
         return problem(
             503, "the database is unavailable, so blocks cannot be checked. Try again.", {"Retry-After": "1"}
         )
@@ -37,4 +40,9 @@ async def as_problems(request: web.Request, handler: Handler) -> web.StreamRespo
         return problem(error.status, f"nothing answers {request.method} at this path", allow)
     except FanlineError as error:
         structlog.get_logger().error("a read failed", path=request.path, error=str(error))
-        return problem(500, "the feed could not be read. The server's log says why.")
+        return problem(500, _FAILED)
+    except Exception:
+        if request.writer.output_size:  # too late for a document, so aiohttp logs it and hangs up
+            raise
+        structlog.get_logger().exception("a request failed", path=request.path)
+        return problem(500, _FAILED)

@@ -1,0 +1,43 @@
+"""`GET /v1/posts/{id}/audience`: everyone whose feed shows a post."""
+
+import orjson
+from aiohttp import web
+
+from pipeline.api.requests import READER, json_body, whole_number
+from pipeline.reader.budget import PATIENT
+from pipeline.rules import cursor as cursors
+from pipeline.rules.entries import EntryCodec
+from pipeline.rules.ids import Id
+from pipeline.stores.backend import Backend
+from pipeline.stores.postgres.audiences import Range
+
+USUAL_USERS, MOST_USERS = 1000, 10_000
+
+routes = web.RouteTableDef()
+
+
+@routes.get("/v1/posts/{id}/audience")
+async def audience(request: web.Request) -> web.Response:
+    reader = request.app[READER]
+    layout = reader.backend.layout
+    post = layout.post_ids.parse_given(request.match_info["id"], "post id")
+    limit = whole_number(request, "limit", USUAL_USERS, MOST_USERS)
+    places, cursor = EntryCodec(layout.user_ids, timed=False), request.query.get("cursor")
+    first = places.post_id(cursors.decode(cursor, places).after) if cursor else layout.user_ids.lowest
+    async with reader.budget.slot(PATIENT):
+        users, rest = await audience_page(reader.backend, post, first, limit)
+    next_cursor = None if rest is None else cursors.encode(cursors.Span(places.encode(0, rest)))
+    return json_body(orjson.dumps({"user_ids": list(map(str, users)), "next_cursor": next_cursor}))
+
+
+async def audience_page(backend: Backend, post: Id, first: Id, limit: int) -> tuple[list[Id], Id | None]:
+    """Those of the next `limit` followers who may see the post, and the follower to go on from."""
+    (found,) = await backend.audiences.deliveries([Range(post, first, backend.layout.user_ids.highest)], limit + 1)
+    if not (found and found.followers):
+        return [], None
+    users, rest = found.followers[:limit], found.followers[limit:]
+    (shown,) = await backend.audiences.shown([Range(post, users[0], users[-1])])
+    if shown is None or shown.author != found.author:
+        return [], None
+    hidden = set(shown.hidden_from)
+    return [user for user in users if user not in hidden], rest[0] if rest else None

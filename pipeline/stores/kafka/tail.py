@@ -1,0 +1,54 @@
+"""Following the feed-update events as they arrive, outside any consumer group."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from pipeline.settings import Settings
+from pipeline.stores.kafka.broker import Broker, Offsets, open_broker
+from pipeline.stores.kafka.client import Record, client_options, sorted_errors
+from schemas.topics import Topic
+
+_MOST_RECORDS = 500
+_LOOK_AROUND_MS = 5000
+
+
+class Tail:
+    """`offsets` holds the next offset of each partition. Falling behind retention is an error, never a skip."""
+
+    def __init__(self, broker: Broker, consumer: AIOKafkaConsumer, topic: str, offsets: Offsets) -> None:
+        self.broker, self.topic, self.offsets = broker, topic, offsets
+        self._consumer = consumer
+        self._assign()
+
+    async def next(self) -> list[Record]:
+        """Waits for at least one record."""
+        with sorted_errors():
+            while True:
+                known = {TopicPartition(self.topic, n) for n in self._consumer.partitions_for_topic(self.topic) or ()}
+                if added := known - self.offsets.keys():
+                    self.offsets |= dict.fromkeys(added, 0)
+                    self._assign()
+                if fetched := await self._consumer.getmany(timeout_ms=_LOOK_AROUND_MS, max_records=_MOST_RECORDS):
+                    self.offsets |= {partition: records[-1].offset + 1 for partition, records in fetched.items()}
+                    return [record for records in fetched.values() for record in records]
+
+    def _assign(self) -> None:
+        self._consumer.assign(list(self.offsets))
+        for partition, offset in self.offsets.items():
+            self._consumer.seek(partition, offset)
+
+
+@asynccontextmanager
+async def open_tail(settings: Settings, *, from_start: bool = False) -> AsyncIterator[Tail]:
+    topic = Topic.FEED_UPDATES.under(settings.namespace)
+    async with open_broker(settings) as broker:
+        offsets = await (broker.starts if from_start else broker.ends)(await broker.partitions_of([topic]))
+        consumer = AIOKafkaConsumer(enable_auto_commit=False, auto_offset_reset="none", **client_options(settings))
+        try:
+            with sorted_errors():
+                await consumer.start()
+            yield Tail(broker, consumer, topic, offsets)
+        finally:
+            await consumer.stop()
