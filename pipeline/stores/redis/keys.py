@@ -14,6 +14,7 @@ class Kind(enum.StrEnum):
     FEED = "f1"
     PULL_LIST = "p1"
     TIMELINE = "t1"
+    LIVE = "l1"  # a string: the posts that a user's live feed may report as removed
 
 
 def bucket(owner: Id) -> int:
