@@ -1,0 +1,24 @@
+"""Which processes the cores went to."""
+
+import time
+
+import psutil
+
+
+class CpuMeter:
+    def __init__(self, pids):
+        self._pids = pids
+        self._started, self._before = time.perf_counter(), self._seconds()
+
+    def _seconds(self):
+        def of(process):
+            return sum(sum(each.cpu_times()[:4]) for each in [process, *process.children(recursive=True)])
+
+        mine = {"load generator": sum(psutil.Process().cpu_times()[:2])}
+        return mine | {name: of(psutil.Process(pid)) for name, pid in self._pids.items()}
+
+    def shares(self):
+        """Percent of one core since the meter was made, largest first."""
+        elapsed = time.perf_counter() - self._started
+        used = {name: (seconds - self._before[name]) / elapsed for name, seconds in self._seconds().items()}
+        return ", ".join(f"{name} {share:.0%}" for name, share in sorted(used.items(), key=lambda each: -each[1]))

@@ -1,0 +1,55 @@
+"""Commit to feed beside the textbook recipe, the bytes that a full feed takes, and the mixed peak."""
+
+from benchmarks import peak
+from benchmarks.recipe import Recipe
+from benchmarks.world import Row, check_exact, post_each, until_delivered, users, warm
+
+READERS = 15_000
+FOLLOWS = 30  # of each size of author, for each reader
+GOALS = {10_000: "6x", 200: "4x"}
+
+
+def _follows(first, authors, audience):
+    """Each author has a run of a shuffled ring of the readers, so that every reader has as many follows."""
+    return f"""INSERT INTO follows
+        SELECT ((a * {audience} + n)::int8 * 7919 + a * {audience} / {READERS}) % {READERS} + 1, {first} + a
+        FROM generate_series(0, {authors - 1}) a, generate_series(0, {audience - 1}) n
+        ORDER BY 1, 2 ON CONFLICT DO NOTHING;"""
+
+
+async def audiences_of(site, authors):
+    statement = "SELECT array_agg(follower_id) FROM follows WHERE followee_id = ANY ($1) GROUP BY followee_id"
+    return [row[0] for row in await site.db.fetch(statement, list(authors))]
+
+
+async def run(bench):
+    readers, authors, load = range(1, READERS + 1), {}, ""
+    for audience in GOALS:
+        first = READERS + 1 + sum(map(len, authors.values()))
+        authors[audience] = range(first, first + READERS * FOLLOWS // audience)
+        load += _follows(first, len(authors[audience]), audience)
+    async with bench.site(users(authors[200][-1]) + load) as site:
+        worker, recipe = await site.start_worker(), Recipe(site.values["redis_url"], site.name)
+        empty = recipe.used_memory()
+        await warm(site, readers)
+        await until_delivered(site, post_each(site, [*authors[10_000]] * 3 + [*authors[200]] * 2))  # fills every feed
+        ours = recipe.used_memory()
+        recipe.fill(readers)
+        for audience, goal in GOALS.items():
+            audiences = await audiences_of(site, authors[audience])
+            rounds = bench.scaled(4)
+            seconds = await until_delivered(site, post_each(site, [*authors[audience]] * rounds))
+            rate = rounds * sum(map(len, audiences)) / seconds
+            theirs = recipe.rate(audiences[: bench.scaled(len(audiences) // 2)])
+            measure = f"Commit to feed, inserts/s, audiences of {audience:,}"
+            yield Row(measure, f"{rate:,.0f}", f"{theirs:,.0f}, the recipe", rate / theirs, goal)
+        full = recipe.used_memory()
+        recipe.clear()
+        mine, theirs = (ours - empty) / READERS, (full - recipe.used_memory()) / READERS
+        yield Row(
+            "Redis bytes per full feed", f"{mine:,.0f}", f"{theirs:,.0f}, the recipe", theirs / mine, "3,600 bytes"
+        )
+        await check_exact(site, readers)
+        async for row in peak.run(bench, site, worker, readers, authors[200]):
+            yield row
+        await check_exact(site, readers)

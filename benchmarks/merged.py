@@ -1,0 +1,11 @@
+"""A worker whose lanes are merged: every post's fan-out goes to one queue, as in a plain push design."""
+
+import runpy
+import sys
+
+from pipeline.rules.flood import FloodGate
+
+if __name__ == "__main__":
+    FloodGate.admits = lambda *_: False
+    sys.argv.remove("worker")
+    runpy.run_module("agents", run_name="__main__")

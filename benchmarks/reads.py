@@ -1,0 +1,104 @@
+"""The first page over HTTP beside the plain and the tuned query, and the other ways to read."""
+
+import json
+import statistics
+
+from benchmarks.client import Client
+from benchmarks.world import Row, check_exact, ms, timed, users, warm
+
+AUTHORS, POSTS, GROUP = 50_000, 3_000_000, 100
+FEW, MANY, STARS = (range(AUTHORS + 1 + n * GROUP, AUTHORS + 1 + (n + 1) * GROUP) for n in range(3))
+PULLED = 300  # the first authors; each reader in STARS follows a hundred of them, and a hundred others
+GOALS = {200: ("20x", "3x"), 2000: ("100x", "15x")}
+
+
+def _follows(readers, count, first, last):
+    return f"""INSERT INTO follows SELECT reader, author FROM generate_series({readers[0]}, {readers[-1]}) reader,
+        LATERAL (SELECT author FROM generate_series({first}, {last}) author
+                 ORDER BY hashint8(author::int8 * 100003 + reader) LIMIT {count}) chosen;"""
+
+
+def _load(posts):
+    """Posts lie in the order of their times, over 30 days, each by a random author. One in 50 is hidden."""
+    return f"""SELECT setseed(0.5); {users(STARS[-1])}
+        INSERT INTO posts (author_id, body, created_at, is_private, deleted_at)
+        SELECT 1 + floor(random() * {AUTHORS}), repeat('some text ', 12),
+               now() - interval '30 days' * (1 - n::float / {posts}), n % 100 = 1, CASE WHEN n % 100 = 2 THEN now() END
+        FROM generate_series(1, {posts}) n;
+        {_follows(FEW, 200, PULLED + 1, AUTHORS)} {_follows(MANY, 2000, PULLED + 1, AUTHORS)}
+        {_follows(STARS, 100, PULLED + 1, AUTHORS)} {_follows(STARS, 100, 1, PULLED)}
+        INSERT INTO blocks SELECT * FROM follows WHERE (follower_id + followee_id) % 200 = 0;
+        INSERT INTO mutes SELECT * FROM follows WHERE (follower_id + followee_id) % 200 = 1;"""
+
+
+async def _median(call, arguments):
+    return statistics.median([await timed(call(each)) for each in arguments])
+
+
+async def _medians(client, routes, rounds):
+    """The routes take turns, so that they meet the same machine."""
+    times = [[] for _ in routes]
+    for _ in range(rounds):
+        for found, (path, readers) in zip(times, routes, strict=True):
+            found += [await timed(_get(client, path.format(user))) for user in readers]
+    return [statistics.median(found) for found in times]
+
+
+async def _get(client, path):
+    return await client.get(path)
+
+
+async def run(bench):
+    async with bench.site(_load(bench.scaled(POSTS))) as site:
+        await site.db.execute(f"INSERT INTO {site.name}.modes SELECT generate_series(1, {PULLED}), true, true")
+        await site.start_worker()
+        await site.wait()
+        server = site.spawn("serve", "--port", "0", module="benchmarks.baselines")
+        client = await Client.to((await server.until_logged("serving feeds"))["url"])
+        feed = "/v1/users/{}/feed"
+        for follows, readers in ((200, FEW), (2000, MANY)):
+            (cold,) = await _medians(client, [(feed, readers)], 1)
+            async for row in _first_pages(client, follows, readers):
+                yield row
+            yield Row(f"Cold read, {follows:,} follows", ms(cold))
+            yield await _deep_page(site, client, follows, readers)
+        await warm(site, STARS)
+        none, stars = await _medians(client, [(feed, FEW), (feed, STARS)], 20)
+        yield Row("First page, 100 pulled authors", ms(stars), f"{ms(none)}, none", stars / none, "within 1.5x")
+        yield Row("First page from `FeedReader`, as objects", ms(await _median(_as_objects(site), [*FEW] * 10)))
+        for label, query in (("of 200 items", "limit=200"), ("ids only", "fields=ids"), ("ranked", "order=ranked")):
+            yield Row(f"First page, {label}", ms((await _medians(client, [(f"{feed}?{query}", FEW)], 2))[0]))
+        client.close()
+        await check_exact(site, [*FEW, *MANY, *STARS])
+
+
+def _as_objects(site):
+    async def read(user):
+        return (await site.reader.read(user)).items
+
+    return read
+
+
+async def _first_pages(client, follows, readers):
+    routes = [("/v1/users/{}/feed", readers), ("/sql/plain/{}", readers[:10]), ("/sql/lateral/{}", readers[:20])]
+    for user in readers[:20]:  # also brings the baselines' rows into Postgres's own cache
+        pages = [json.loads(await client.get(path.format(user)))["items"] for path, _ in routes]
+        if not pages[0] == pages[1] == pages[2]:
+            raise SystemExit(f"the baselines' first page differs from Fanline's for user {user}")
+    ours, *theirs = await _medians(client, routes, 5)
+    for name, seconds, goal in zip(("the plain query", "the tuned query"), theirs, GOALS[follows], strict=True):
+        yield Row(
+            f"First page over HTTP, {follows:,} follows", ms(ours), f"{ms(seconds)}, {name}", seconds / ours, goal
+        )
+
+
+async def _deep_page(site, client, follows, readers):
+    paths = []
+    for user in readers[:20]:
+        cursor = None
+        for _ in range(5):
+            cursor = (await site.reader.read(user, limit=200, cursor=cursor, ids_only=True)).next_cursor or cursor
+        paths.append(f"/v1/users/{user}/feed?cursor={cursor or ''}")
+    return Row(
+        f"A page 1,000 posts deep, {follows:,} follows", ms(await _median(lambda path: _get(client, path), paths * 3))
+    )

@@ -1,0 +1,115 @@
+"""What every benchmark starts from: a site on default settings, bulk loading, and a check of the feeds."""
+
+import random
+import time
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+
+from pipeline.concurrency import for_each
+from pipeline.settings import Settings
+from pipeline.stores.postgres import provision
+from pipeline.stores.postgres.database import Database
+from tests.support.site import TINY, Site
+
+DEFAULTS = {name: Settings.model_fields[name].default for name in TINY}
+
+
+class Row(NamedTuple):
+    """One line of the results. `ratio` is how many times better Fanline is, or worse if `goal` says "within"."""
+
+    measure: str
+    fanline: str
+    beside: str = ""
+    ratio: float | None = None
+    goal: str = ""
+
+
+class Bench(NamedTuple):
+    stack: object
+    folder: object
+    scale: float
+    edges: object = None
+
+    def scaled(self, count):
+        return max(1, int(count * self.scale))
+
+    @asynccontextmanager
+    async def site(self, load, **settings):
+        """`load` fills the tables before `init`, as an application's history would."""
+        site = Site(self.stack.env(), self.folder, **{**DEFAULTS, **settings})
+        try:
+            await site.create()
+            await _load(site, load)
+            await site.init()
+            yield site
+        finally:
+            await site.close()
+
+
+async def _load(site, load):
+    """Foreign keys go unchecked and secondary indexes are built afterwards, only to save time."""
+    db = await Database.open(site.url, size=1, timeout=60)
+    statements = await provision.starter_statements(db)
+    db.close()
+    indexes = [each for each in statements if each.startswith("CREATE INDEX")]
+    async with site.db.acquire() as connection:
+        await connection.execute(";".join(each for each in statements if each not in indexes))
+        await connection.execute("SET session_replication_role = replica; SET maintenance_work_mem = '1GB'")
+        await (connection.execute(load) if isinstance(load, str) else load(connection))
+        for statement in [*indexes, "VACUUM ANALYZE", "CHECKPOINT"]:
+            await connection.execute(statement)
+
+
+def users(count):
+    return f"INSERT INTO users (id, handle) SELECT n, 'user' || n FROM generate_series(1, {count}) n;"
+
+
+async def warm(site, readers):
+    """Only a read builds a feed."""
+
+    async def read(user):
+        await site.reader.read(user, limit=1, ids_only=True)
+
+    await for_each(readers, read, 4)
+
+
+async def post_each(site, authors):
+    """One post and one commit for each."""
+    async with site.db.acquire() as connection:
+        insert = await connection.prepare("INSERT INTO posts (author_id, body) VALUES ($1, 'a post')")
+        for author in authors:
+            await insert.fetch(author)
+
+
+async def timed(work):
+    started = time.perf_counter()
+    await work
+    return time.perf_counter() - started
+
+
+async def until_delivered(site, work):
+    """Seconds from the start of `work` until `wait` returns."""
+    return await timed(work) + await timed(site.wait(600))
+
+
+async def check_exact(site, readers, sample=20, depth=400):
+    """A figure counts only if the feeds that it produced are the query's, here well past the cap."""
+    await site.settle(600)
+    for user in random.Random(1).sample(list(readers), min(sample, len(readers))):
+        expected = [str(row[0]) for row in await site.db.fetch(f"{site.query} LIMIT {depth}", user)]
+        walked, cursor = [], None
+        while len(walked) < depth:
+            page = await site.reader.read(user, limit=50, cursor=cursor)
+            walked += [item["id"] for item in page.items]
+            if not (cursor := page.next_cursor):
+                break
+        if walked[:depth] != expected:
+            raise SystemExit(f"the feed of user {user} differs from the query")
+
+
+def percentile(values, share):
+    return sorted(values)[min(len(values) - 1, int(len(values) * share))]
+
+
+def ms(seconds):
+    return f"{seconds * 1000:,.{2 if seconds < 0.01 else 0}f} ms"
