@@ -1,6 +1,7 @@
 BIN := .venv/bin
 
 .PHONY: install demo test lint bench
+.DELETE_ON_ERROR:
 
 install:
 	@.ci/install
@@ -20,3 +21,8 @@ lint: install
 
 bench: install
 	$(BIN)/python -m benchmarks
+
+compose/.env:
+	@umask 077; python3 -c 'import secrets, sys; print("COMPOSE_PROJECT_NAME=fanline"); \
+		[print(f"{name}={secrets.token_hex(24)}") for name in sys.argv[1:]]' \
+		POSTGRES_PASSWORD FANLINE_API_TOKEN GRAFANA_PASSWORD >$@

@@ -1,7 +1,9 @@
 """Every setting, with its default. `FANLINE_*` variables win over the TOML file."""
 
 import re
-from typing import Literal, Self
+import ssl
+from pathlib import Path
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, FilePath, SecretStr, ValidationInfo, field_validator, model_validator
@@ -15,6 +17,7 @@ _SCHEMES = {
     "redis": ("redis", "rediss", "unix"),
     "connect_": ("http", "https"),
 }
+_BROKER = r"([\w.-]+|\[[\w:.%]+\])(:\d{1,5})?"
 
 
 class Settings(BaseSettings):
@@ -30,6 +33,7 @@ class Settings(BaseSettings):
     redis_url: SecretStr | None = None
     redis_cluster: bool = False
     connect_url: SecretStr | None = None
+    connect_ca_file: FilePath | None = None
 
     kafka_brokers: str | None = None
     kafka_tls: bool = False
@@ -39,7 +43,7 @@ class Settings(BaseSettings):
     kafka_password: SecretStr | None = None
     partitions: int = Field(4, ge=1, le=1024)
     replication: int | None = Field(None, ge=1, le=32)
-    retention_hours: int = Field(168, ge=1)
+    retention_hours: int = Field(168, ge=1, le=10**6)
     cdc_topic_prefix: str | None = None
     cdc_slot: str | None = None
 
@@ -50,11 +54,17 @@ class Settings(BaseSettings):
     push_below: int = Field(80_000, ge=0)
     pull_above_daily_writes: int = Field(5_000_000, ge=1, le=10**18)
 
-    api_token: SecretStr | None = None
+    api_token: SecretStr | None = Field(None, min_length=1)
     database_budget: int = Field(4, ge=1, le=256)
     worker_host: str = "127.0.0.1"
     worker_port: int = Field(9400, ge=0, le=65535)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    ranking_function: str | None = None
+    ranking_engagement: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = {}
+    ranking_half_life_hours: float = Field(6, ge=0.01, le=100_000)
+    ranking_pool: int = Field(300, ge=1, le=400)
+    suggest_where: str | None = None
 
     mapping: Mapping = Mapping()
 
@@ -72,14 +82,34 @@ class Settings(BaseSettings):
     @classmethod
     def _is_a_url(cls, url: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
         schemes = next(found for start, found in _SCHEMES.items() if str(info.field_name).startswith(start))
+        text = url.get_secret_value() if url else f"{schemes[0]}://"
         try:
-            parts = urlsplit(url.get_secret_value() if url else f"{schemes[0]}://")
-            valid = parts.scheme in schemes and ("," in parts.netloc or parts.port != 0)
+            parts = urlsplit(text)
+            # With an `@` anywhere else, part of a password would be taken for a host, and shown in errors.
+            encoded = text.count("@") == min(1, parts.netloc.count("@"))
+            valid = encoded and parts.scheme in schemes and ("," in parts.netloc or parts.port != 0)
         except ValueError:  # its text may quote a password
             valid = False
         if not valid:
             raise ValueError(f"expected {schemes[0]}://[USER:PASSWORD@]HOST:PORT, with the password URL-encoded")
         return url
+
+    @field_validator("kafka_brokers")
+    @classmethod
+    def _lists_addresses(cls, brokers: str | None) -> str | None:
+        if brokers is not None and not all(re.fullmatch(_BROKER, each.strip()) for each in brokers.split(",")):
+            raise ValueError("expected HOST:PORT[,HOST:PORT...], with no scheme, user or password")
+        return brokers
+
+    @field_validator("kafka_ca_file", "connect_ca_file")
+    @classmethod
+    def _holds_certificates(cls, path: Path | None) -> Path | None:
+        try:
+            if path is not None:
+                ssl.create_default_context(cafile=path)
+        except OSError as error:
+            raise ValueError(f"cannot read PEM certificates from {path}: {error.strerror}") from None
+        return path
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
@@ -90,6 +120,8 @@ class Settings(BaseSettings):
         given = [self.kafka_sasl_mechanism, self.kafka_username, self.kafka_password]
         if any(given) and not all(given):
             raise ValueError("kafka_sasl_mechanism, kafka_username and kafka_password go together")
+        if self.kafka_ca_file and not self.kafka_tls:
+            raise ValueError("kafka_ca_file has no effect without TLS: set kafka_tls to true")
         return self
 
     @property

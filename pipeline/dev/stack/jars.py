@@ -16,6 +16,7 @@ _FOLDERS = {
     KAFKA: (
         "org.apache.kafka:kafka_2.13:4.3.1",
         "org.apache.kafka:connect-runtime:4.3.1",
+        "org.apache.kafka:connect-basic-auth-extension:4.3.1",
         "org.slf4j:slf4j-simple:1.7.36",
     ),
     f"{PLUGINS}/debezium": ("io.debezium:debezium-connector-postgres:3.7.1.Final",),

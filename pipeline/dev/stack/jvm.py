@@ -29,9 +29,9 @@ class JvmService(Service):
         class_path = jars.location() / jars.KAFKA / "*"
         return Command([_java(), *_FLAGS, "-cp", class_path, main_class, *arguments], self.folder)
 
-    def write_properties(self, settings: Mapping[str, object]) -> Path:
-        path = self.folder / f"{self.name}.properties"
-        path.write_text("".join(f"{name}={_escape(str(value))}\n" for name, value in settings.items()))
+    def write_properties(self, settings: Mapping[str, object], name: str | None = None) -> Path:
+        path = self.folder / f"{name or self.name}.properties"
+        path.write_text("".join(f"{key}={_escape(str(value))}\n" for key, value in settings.items()))
         return path
 
 

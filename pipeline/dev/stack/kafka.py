@@ -36,9 +36,12 @@ class Kafka(JvmService):
         shutil.rmtree(draft, ignore_errors=True)
         properties = self.write_properties(self._settings(draft.name))
         cluster_id = f"{self.plan.id[:21]}A"  # 16 bytes in base64
-        options = ["--standalone", "--cluster-id", cluster_id, "--config", str(properties)]
+        options = [*self._format_options(), "--cluster-id", cluster_id, "--config", str(properties)]
         self.java("kafka.tools.StorageTool", "format", *options).run(self.log, "format Kafka's storage")
         draft.rename(self.folder / "data")
+
+    def _format_options(self) -> list[str]:
+        return ["--standalone"]
 
     def _settings(self, data_folder: str) -> dict[str, object]:
         broker, controller = (f"{HOST}:{port}" for port in self.ports)

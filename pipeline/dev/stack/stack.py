@@ -1,7 +1,7 @@
 """The services of one folder, started and stopped together."""
 
 import fcntl
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from pipeline.errors import FanlineError, UsageError
 # In the order of starting: the slowest first, so that the rest start while they do.
 SERVICES = ("kafka", "connect", "postgres", "redis")
 
-_KINDS: dict[str, type[Service]] = {"kafka": Kafka, "connect": Connect, "postgres": Postgres}
+_KINDS: Mapping[str, type[Service]] = {"kafka": Kafka, "connect": Connect, "postgres": Postgres}
 _READY_SECONDS = 150
 
 
@@ -29,8 +29,9 @@ def _silent(message: str) -> None:
 class Stack:
     """All state is in the folder, so any process can take over a stack that another started."""
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, kinds: Mapping[str, type[Service]] = _KINDS) -> None:
         self.directory = directory.resolve()
+        self._kinds = kinds
 
     def up(self, progress: Progress = _silent, redis_cluster: bool = False, only: Sequence[str] = SERVICES) -> None:
         """Start what is not running and wait until it is ready. On failure, end what this call began."""
@@ -77,7 +78,7 @@ class Stack:
     def _services(self, names: Iterable[str]) -> list[Service]:
         plan = Plan.load(self.directory)
         expanded = dict.fromkeys(each for name in names for each in plan.expand(name))
-        return [_KINDS.get(name, Redis)(name, self.directory, plan) for name in expanded]
+        return [self._kinds.get(name, Redis)(name, self.directory, plan) for name in expanded]
 
     def _bring_up(self, services: list[Service], progress: Progress) -> None:
         names = {service.name for service in services}

@@ -1,11 +1,11 @@
 """What every Kafka client of ours shares: its connection options, and what its errors mean."""
 
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Protocol
 
 from aiokafka.errors import KafkaError
-from aiokafka.helpers import create_ssl_context
 
 from pipeline.errors import Unavailable
 from pipeline.settings import Settings
@@ -24,6 +24,13 @@ class Record(Protocol):
     headers: Any
 
 
+class _Password(str):
+    """Keeps it out of the repr of whatever holds the options."""
+
+    def __repr__(self) -> str:
+        return "'********'"
+
+
 def client_options(settings: Settings) -> dict[str, Any]:
     protocol = "SSL" if settings.kafka_tls else "PLAINTEXT"
     options: dict[str, Any] = {
@@ -34,11 +41,11 @@ def client_options(settings: Settings) -> dict[str, Any]:
         "security_protocol": f"SASL_{protocol}" if settings.kafka_sasl_mechanism else protocol,
     }
     if settings.kafka_tls:
-        options["ssl_context"] = create_ssl_context(cafile=settings.kafka_ca_file)
+        options["ssl_context"] = ssl.create_default_context(cafile=settings.kafka_ca_file)
     if settings.kafka_sasl_mechanism:
         options["sasl_mechanism"] = settings.kafka_sasl_mechanism
         options["sasl_plain_username"] = settings.kafka_username
-        options["sasl_plain_password"] = settings.address("kafka_password")
+        options["sasl_plain_password"] = _Password(settings.address("kafka_password"))
     return options
 
 

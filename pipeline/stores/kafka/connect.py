@@ -1,6 +1,8 @@
 """Kafka Connect's REST API, for this namespace's one connector."""
 
 import asyncio
+import base64
+import ssl
 from typing import Any, NamedTuple
 
 import aiohttp
@@ -11,6 +13,7 @@ from pipeline.settings import Settings
 
 _BUSY = (409, 500, 503)  # a rebalance, or a request that raced with one
 _TRIES = 20
+_TIMEOUT = aiohttp.ClientTimeout(total=60, connect=5)
 
 
 class ConnectorStatus(NamedTuple):
@@ -22,7 +25,14 @@ class ConnectorStatus(NamedTuple):
 
 class Connect:
     def __init__(self, settings: Settings) -> None:
-        self._url = URL(settings.address("connect_url")) / "connectors" / settings.namespace
+        url = URL(settings.address("connect_url"))
+        self._url = url.with_user(None) / "connectors" / settings.namespace
+        self._headers = {"Content-Type": "application/json"}
+        if url.user or url.password:  # aiohttp would send them in Latin-1, and Connect reads UTF-8
+            login = f"{url.user or ''}:{url.password or ''}".encode()
+            self._headers["Authorization"] = f"Basic {base64.b64encode(login).decode()}"
+        ca_file = settings.connect_ca_file
+        self._trust: ssl.SSLContext | bool = ssl.create_default_context(cafile=ca_file) if ca_file else True
 
     async def config(self) -> dict[str, str] | None:
         config: dict[str, str] | None = await self._call("GET", "config")
@@ -62,7 +72,7 @@ class Connect:
         """None if there is no such connector."""
         url = self._url / path if path else self._url
         for _ in range(_TRIES):
-            status, answer = await _request(method, url, body, query)
+            status, answer = await self._request(method, url, body, query)
             if status not in _BUSY:
                 break
             await asyncio.sleep(0.25)
@@ -73,18 +83,17 @@ class Connect:
             raise FanlineError(f"Kafka Connect refused {method} {url.path}: {message}")
         return None if status == 404 else answer
 
-
-async def _request(method: str, url: URL, body: object, query: dict[str, str] | None) -> tuple[int, Any]:
-    try:
-        async with aiohttp.request(
-            method,
-            url,
-            json=body,
-            headers={"Content-Type": "application/json"},
-            params=query,
-            timeout=aiohttp.ClientTimeout(total=60, connect=5),
-        ) as response:
-            return response.status, await response.json() if response.content_type == "application/json" else None
-    except (aiohttp.ClientError, TimeoutError) as error:
-        place = url.origin().with_user(None)
-        raise Unavailable(f"Kafka Connect at {place} does not answer ({type(error).__name__}).") from None
+    async def _request(self, method: str, url: URL, body: object, query: dict[str, str] | None) -> tuple[int, Any]:
+        try:
+            async with (
+                aiohttp.ClientSession(headers=self._headers, timeout=_TIMEOUT) as session,
+                session.request(method, url, json=body, params=query, ssl=self._trust) as response,
+            ):
+                return response.status, await response.json() if response.content_type == "application/json" else None
+        except aiohttp.ClientConnectorCertificateError as error:
+            raise Unavailable(
+                f"Kafka Connect at {url.origin()} has a certificate that is not trusted ({error.certificate_error}). "
+                "Check FANLINE_CONNECT_CA_FILE."
+            ) from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise Unavailable(f"Kafka Connect at {url.origin()} does not answer ({type(error).__name__}).") from None
