@@ -1,0 +1,36 @@
+"""`fanline demo`."""
+
+import logging
+import os
+import signal
+import sys
+
+import click
+from rich.console import Console
+
+from pipeline import logs
+from pipeline.dev.demo.interrupts import Interrupts
+from pipeline.dev.demo.show import show
+from pipeline.errors import FanlineError
+
+
+@click.command()
+@click.option("--keep", is_flag=True, help="Afterwards, keep it running with a page to play on, until Ctrl-C.")
+def demo(keep: bool) -> None:
+    """Show the whole product on a throwaway local stack: a celebrity storm, checked against SQL.
+
+    It runs on default settings, whatever yours are, and touches none of your services.
+    It exits 1 if a feed differs from the SQL query.
+    """
+    for name in [name for name in os.environ if name.startswith(("FANLINE_", "PG"))]:
+        del os.environ[name]
+    logs.configure("error")
+    logging.disable()  # libraries log what they then raise, and the command reports that once
+    interrupts = Interrupts()
+    try:
+        show(Console(), interrupts, keep=keep)
+    except KeyboardInterrupt:
+        click.echo("Stopped. The services and their data are gone.", err=True)
+        sys.exit(128 + (interrupts.received or signal.SIGINT))
+    except OSError as error:
+        raise FanlineError(f"Cannot run the demo: {error}") from error

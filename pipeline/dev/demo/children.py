@@ -1,0 +1,61 @@
+"""`fanline worker` and `fanline serve` as child processes, with their logs in files."""
+
+import asyncio
+import os
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from pipeline.dev.stack.programs import failure
+
+_FANLINE = (sys.executable, "-P", "-c", "from pipeline.cli.main import main; main()")
+_POLL_SECONDS = 0.1
+
+
+class Child:
+    def __init__(self, command: str, process: subprocess.Popen[bytes], log: Path) -> None:
+        self._command, self._process, self._log = command, process, log
+
+    async def logged(self, event: str) -> dict[str, Any]:
+        """The first log line of this event, once there is one."""
+        while True:
+            for line in self._log.read_bytes().split(b"\n")[:-1]:
+                if line.startswith(b"{") and (entry := orjson.loads(line)).get("event") == event:
+                    return dict(entry)
+            await self._pause()
+
+    async def watch(self) -> None:
+        """Ends only by raising, when the process has stopped."""
+        while True:
+            await self._pause()
+
+    async def _pause(self) -> None:
+        if self._process.poll() is not None:
+            raise failure(f"`fanline {self._command}` stopped with status {self._process.returncode}", self._log)
+        await asyncio.sleep(_POLL_SECONDS)
+
+
+@contextmanager
+def child(variables: Mapping[str, str], folder: Path, command: str, *arguments: str) -> Iterator[Child]:
+    """In a session of its own, so that the terminal's Ctrl-C reaches the demo alone."""
+    log = folder / f"{command}.log"
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            [*_FANLINE, command, *arguments],
+            env={**os.environ, **variables},
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    try:
+        yield Child(command, process, log)
+    finally:
+        process.kill()
+        process.wait()

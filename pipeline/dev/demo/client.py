@@ -1,0 +1,87 @@
+"""The demo's view from outside: feeds from `fanline serve`, and counters from the worker."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from http import HTTPStatus
+from typing import Any
+
+import aiohttp
+import orjson
+from prometheus_client.parser import text_string_to_metric_families
+
+from pipeline.errors import FanlineError, Unavailable
+from pipeline.patience import patiently
+
+PATIENCE = 120  # seconds for any one thing to happen, on however slow a machine
+
+_POLL_SECONDS = 0.005
+_PAGE = 50
+
+
+@asynccontextmanager
+async def in_time(what: str) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(PATIENCE):
+            yield
+    except TimeoutError:
+        raise FanlineError(f"gave up after {PATIENCE} s of waiting for {what}. Is the machine overloaded?") from None
+
+
+class Client:
+    def __init__(self, http: aiohttp.ClientSession, server: str, worker: str) -> None:
+        self._http, self.server, self._worker = http, server, worker
+
+    async def until_ready(self) -> None:
+        for base in (self._worker, self.server):
+            await self._get(f"{base}/readyz")
+
+    async def first_page(self, reader: int) -> list[int]:
+        return _ids(await self._page(reader))
+
+    async def walk(self, reader: int) -> list[int]:
+        page = await self._page(reader, limit=_PAGE)
+        ids = _ids(page)
+        while page["next_cursor"]:
+            page = await self._page(reader, limit=_PAGE, cursor=page["next_cursor"])
+            ids += _ids(page)
+        return ids
+
+    async def seconds_until_shown(self, reader: int, post: int, since: float) -> float:
+        """Only a page from the cache counts: one from SQL would show the post without any delivery."""
+        async with in_time(f"post {post} to reach the feed of user {reader}"):
+            while True:
+                page = await self._page(reader)
+                if page["source"] == "cache" and post in _ids(page):
+                    return time.monotonic() - since
+                await asyncio.sleep(max(_POLL_SECONDS, (time.monotonic() - since) / 20))
+
+    async def bulk_inserts(self) -> int:
+        """Entries that the bulk lane has written into cached feeds, by the worker's own count."""
+        families = text_string_to_metric_families((await self._get(f"{self._worker}/metrics")).decode())
+        samples = (sample for family in families for sample in family.samples)
+        wanted = ("fanline_feed_inserts_total", {"stage": "bulk"})
+        return int(sum(sample.value for sample in samples if (sample.name, sample.labels) == wanted))
+
+    async def _page(self, reader: int, **query: int | str) -> dict[str, Any]:
+        return dict(orjson.loads(await self._get(f"{self.server}/v1/users/{reader}/feed", query)))
+
+    async def _get(self, url: str, query: dict[str, int | str] | None = None) -> bytes:
+        async def once() -> bytes:
+            try:
+                async with self._http.get(url, params=query) as response:
+                    body = await response.read()
+            except aiohttp.ClientError as error:
+                raise Unavailable(f"{url}: {error}") from error
+            if not response.ok:
+                kind = Unavailable if response.status == HTTPStatus.SERVICE_UNAVAILABLE else FanlineError
+                raise kind(f"{url} answered {response.status}: {body.decode()}")
+            return body
+
+        async with in_time(url):
+            return await patiently(once)
+
+
+def _ids(page: dict[str, Any]) -> list[int]:
+    return [int(item["id"]) for item in page["items"]]

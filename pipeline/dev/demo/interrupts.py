@@ -1,0 +1,52 @@
+"""Signals stop the work, and never the tidying up after it."""
+
+import asyncio
+import signal
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+
+import uvloop
+
+
+class Interrupts:
+    """The first signal becomes KeyboardInterrupt, but only inside `allowed` or `run`. Later ones are dropped."""
+
+    def __init__(self) -> None:
+        self.received: int | None = None
+        self._react: Callable[[], object] | None = None
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                signal.signal(number, self._receive)
+
+    @contextmanager
+    def allowed(self, react: Callable[[], object] | None = None) -> Iterator[None]:
+        self._react = react or _interrupt
+        try:
+            if self.received:
+                self._react()
+            yield
+        finally:
+            self._react = None
+
+    def run(self, work: Callable[[], Awaitable[None]]) -> None:
+        """A signal cancels the work, which unwinds in good order."""
+
+        async def main() -> None:
+            task = asyncio.ensure_future(work())
+            with self.allowed(lambda: task.get_loop().call_soon_threadsafe(task.cancel)):
+                await task
+
+        try:
+            uvloop.run(main())
+        except asyncio.CancelledError:
+            _interrupt()
+
+    def _receive(self, number: int, frame: object) -> None:
+        if self.received is None:
+            self.received = number
+            if self._react:
+                self._react()
+
+
+def _interrupt() -> None:
+    raise KeyboardInterrupt
