@@ -1,41 +1,22 @@
-"""One lane as one Faust app, with one agent. The app is made anew whenever Kafka makes it fail."""
+"""Running one lane as a Faust app, which is made anew whenever Kafka makes it fail."""
 
 import asyncio
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
 
-import faust
-import structlog
-from mode import CrashingSupervisor
-
-from agents.transport import Hooks, Transport
-from pipeline.errors import FanlineError
-from pipeline.patience import patiently
+from agents.app import LaneApp
+from agents.member import Hooks
+from pipeline.concurrency import within
+from pipeline.patience import patiently, warn_seldom
 from pipeline.stages.classify import Classify
 from pipeline.stages.lanes import Lane
 from pipeline.stages.processing import process
 from pipeline.stores.backend import Backend
-from pipeline.stores.kafka.client import REQUEST_TIMEOUT_MS, Record, client_options
+from pipeline.stores.kafka.client import Record, client_options
 from pipeline.stores.kafka.outbox import Outbox
 from schemas.topics import Topic
 
 _LONGEST_REBALANCE = 60  # seconds; Faust's table recovery has no timeout of its own
-_STOP_SECONDS = 15
-_NEVER = 1e6
-
-
-class _App(faust.App):  # type: ignore[misc]
-    hooks: Hooks
-
-    def _new_transport(self) -> Transport:
-        return Transport(self.hooks, self.conf.broker, self)
-
-    _new_producer_transport = _new_transport
-
-    def _create_directories(self) -> None:
-        """The table lives in memory."""
 
 
 class LaneRunner:
@@ -43,14 +24,15 @@ class LaneRunner:
         self._lane, self._backend, self._is_paused = lane, backend, is_paused
         self._outbox = Outbox(backend.settings)
         self._stage = lane.stage(lane.name, backend, self._outbox)
-        self._app: _App | None = None
+        self._app: LaneApp | None = None
         self._fatal: Exception | None = None
 
     @property
-    def is_ready(self) -> bool:
-        """It has its partitions, and has recovered its table."""
-        app = self._app
-        return app is not None and not app.rebalancing and app.rebalancing_count > 0 and not app.crashed
+    def problem(self) -> str | None:
+        """Why the lane is not ready."""
+        if self._app is None or not self._app.has_joined:
+            return f"{self._lane.name} is joining its group"
+        return None if self._app.consumer.member.is_connected else f"{self._lane.name} cannot reach Kafka"
 
     async def run(self, stopping: asyncio.Event) -> None:
         """Returns after `stopping` is set. Raises only for our own bug, or a record or rules it must not touch."""
@@ -59,60 +41,32 @@ class LaneRunner:
                 await self._run_app(stopping)
                 if self._fatal:
                     raise self._fatal
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(stopping.wait(), 1)
+                await within(1, stopping.wait())
         finally:
             await self._outbox.close()
 
     async def _run_app(self, stopping: asyncio.Event) -> None:
         app = self._app = self._new_app()
         starting = asyncio.ensure_future(app.start())
-        ready_at = time.monotonic()
+        joined_at = time.monotonic()
         try:
             while not (stopping.is_set() or self._fatal):
-                ready_at = time.monotonic() if self.is_ready else ready_at
+                joined_at = time.monotonic() if app.has_joined else joined_at
                 error = app.crash_reason or (starting.done() and starting.exception())
-                if error or time.monotonic() - ready_at > _LONGEST_REBALANCE:
-                    reason = repr(error) if error else "it could not join its group"
-                    structlog.get_logger().warning("restarting a lane", stage=self._lane.name, reason=reason)
+                if error or time.monotonic() - joined_at > _LONGEST_REBALANCE:
+                    reason = f"{type(error).__name__} {error}" if error else "it could not join its group"
+                    warn_seldom("restarting a lane", error=reason, stage=self._lane.name)
                     return
                 await asyncio.sleep(0.2)
         finally:
             self._app = None
             starting.cancel()
-            await _stop(app)
+            await app.drain()
 
-    def _new_app(self) -> _App:
-        lane, settings = self._lane, self._backend.settings
-        app = _App(
-            lane.group,
-            loop=asyncio.get_running_loop(),
-            broker="kafka://unused",
-            store="memory://",
-            env_prefix="FANLINE_FAUST_",
-            web_enabled=False,
-            topic_allow_declare=False,
-            topic_disable_leader=True,
-            table_standby_replicas=0,
-            key_serializer="raw",
-            value_serializer="raw",
-            agent_supervisor=CrashingSupervisor,
-            broker_commit_interval=_NEVER,
-            broker_request_timeout=REQUEST_TIMEOUT_MS / 1000,
-        )
-        app.hooks = self._hooks()
+    def _new_app(self) -> LaneApp:
+        app = LaneApp(self._hooks(), self._process)
         if isinstance(self._stage, Classify):
-            changelog = app.topic(Topic.STANDINGS.under(settings.namespace), allow_empty=True)
-            self._stage.table = app.Table("standings", changelog_topic=changelog, use_partitioner=True)
-        else:
-            app.boot_strategy.enable_kafka_producer = False
-
-        async def agent(stream: Any) -> None:
-            async for event in stream.noack().events():
-                await app.consumer.work_on_batch(self._process)
-                event.ack()
-
-        app.agent(app.topic(*lane.topics, allow_empty=True), name=lane.name, concurrency=1)(agent)
+            self._stage.table = app.add_table("standings", Topic.STANDINGS.under(self._backend.settings.namespace))
         return app
 
     def _hooks(self) -> Hooks:
@@ -120,31 +74,20 @@ class LaneRunner:
         return Hooks(
             options=client_options(self._backend.settings),
             group=self._lane.group,
+            topics=self._lane.topics,
             most=self._lane.most,
-            is_paused=self._is_paused,
+            is_paused=lambda: self._fatal is not None or self._is_paused(),
             before_commit=ledger.state,  # work done under outdated rules is never committed
             on_lost_records=lambda: patiently(lambda: ledger.raise_epoch("records were lost to retention")),
             on_rebalance=self._stage.forget,
         )
 
-    async def _process(self, records: list[Record]) -> None:
+    async def _process(self, records: list[Record]) -> bool:
+        """An error is kept from Faust, which would log it and carry on. `run` raises it."""
         try:
             await process(self._stage, records)
         except Exception as error:
+            first = records[0]
+            error.add_note(f"In the batch from {first.topic} partition {first.partition} offset {first.offset}.")
             self._fatal = error
-            if isinstance(error, FanlineError):
-                raise asyncio.CancelledError from None  # its message says all, and Faust would add a traceback
-            raise
-
-
-async def _stop(app: _App) -> None:
-    """Faust's orderly stop waits on Kafka, which may be down."""
-    consumer = app.consumer
-    consumer.stop_flow()
-    with suppress(Exception):
-        await consumer.wait_empty()
-    with suppress(Exception):
-        await asyncio.wait_for(consumer.kafka.stop(), 3)
-    with suppress(Exception):
-        await asyncio.wait_for(app.stop(), _STOP_SECONDS)
-    await consumer.kafka._client.close()
+        return self._fatal is None

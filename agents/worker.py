@@ -8,9 +8,12 @@ from contextlib import suppress
 import structlog
 
 from agents.runtime import LaneRunner
+from pipeline import logs
 from pipeline.api.probes import serve_probes
-from pipeline.config import nearest
-from pipeline.errors import Unavailable, UsageError
+from pipeline.concurrency import within
+from pipeline.config import load_settings, nearest
+from pipeline.errors import FanlineError, Unavailable, UsageError
+from pipeline.ops.reviving import keep_connector_running
 from pipeline.patience import patiently
 from pipeline.settings import Settings
 from pipeline.stages.lanes import Lane, lanes
@@ -19,6 +22,12 @@ from pipeline.stores.kafka.broker import open_broker
 from schemas.topics import Topic
 
 _WATCH_SECONDS = 0.5
+
+
+async def work(stages: Sequence[str]) -> None:
+    settings = load_settings()
+    logs.configure(settings.log_level)
+    await Worker(settings, stages).run()
 
 
 class Worker:
@@ -71,11 +80,16 @@ class Worker:
         self._runners = {lane.name: self._runner(lane, backend) for lane in self._lanes}
         running = [asyncio.ensure_future(runner.run(self._stopping)) for runner in self._runners.values()]
         watching = asyncio.ensure_future(self._watch(backend))
+        reviving = asyncio.ensure_future(keep_connector_running(backend))
         structlog.get_logger().info("started", stages=list(self._runners))
-        ended, _ = await asyncio.wait([*running, watching], return_when=asyncio.FIRST_COMPLETED)
+        ended, _ = await asyncio.wait([*running, watching, reviving], return_when=asyncio.FIRST_COMPLETED)
         self._stopping.set()
         watching.cancel()
+        reviving.cancel()
         await asyncio.wait(running)
+        if watching in ended and isinstance(watching.exception(), FanlineError):
+            with suppress(Unavailable):  # its last batches may have touched windows built under the new rules
+                await backend.ledger.raise_epoch("a worker with other rules stopped")
         for task in [*ended, *running]:
             task.result()
 
@@ -87,13 +101,14 @@ class Worker:
             try:
                 self._paused = (await backend.ledger.state()).paused
                 await backend.capture.mend()
+                if self._settings.cdc_slot:  # a team's own connector does not write our heartbeat
+                    await backend.ledger.beat()
                 await backend.redis.meet_servers()
                 self._outage = None
             except Unavailable as error:
                 self._outage = str(error)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._stopping.wait(), _WATCH_SECONDS)
+            await within(_WATCH_SECONDS, self._stopping.wait())
 
     async def _problems(self) -> list[str]:
-        waiting = [f"{name} is joining its group" for name, each in self._runners.items() if not each.is_ready]
+        waiting = [each.problem for each in self._runners.values() if each.problem]
         return [self._outage, *waiting] if self._outage else waiting

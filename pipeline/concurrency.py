@@ -1,4 +1,4 @@
-"""A few coroutines at a time, over work that is produced lazily."""
+"""A few coroutines at a time over work that is produced lazily, and work that is given a time limit."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
@@ -26,3 +26,13 @@ async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[None]], at_
     finally:
         for task in tasks:
             task.cancel()
+
+
+async def within(seconds: float, work: Awaitable[object]) -> None:
+    """Give `work` so long and then go on, whether it has failed, is still running or ignores cancellation."""
+    task = asyncio.ensure_future(work)
+    task.add_done_callback(lambda done: done.cancelled() or done.exception())
+    try:
+        await asyncio.wait([task], timeout=seconds)
+    finally:
+        task.cancel()

@@ -1,5 +1,6 @@
-"""Waiting out an outage, however long it lasts."""
+"""Waiting out an outage, however long it lasts, without flooding the log."""
 
+import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -10,7 +11,8 @@ from pipeline.errors import Unavailable
 
 T = TypeVar("T")
 
-_LOG_EVERY = 10  # attempts
+_QUIET_SECONDS = 10
+_quiet_until: dict[tuple[str, str], float] = {}
 
 
 async def patiently(work: Callable[[], Awaitable[T]], on_outage: Callable[[], None] = lambda: None) -> T:
@@ -22,7 +24,14 @@ async def patiently(work: Callable[[], Awaitable[T]], on_outage: Callable[[], No
                 return await work()
             except Unavailable as error:
                 on_outage()
-                if attempt.num % _LOG_EVERY == 1:
-                    structlog.get_logger().warning("waiting for a service", error=str(error))
+                warn_seldom("waiting for a service", error=str(error))
                 raise
     raise AssertionError("retries have no end")
+
+
+def warn_seldom(event: str, *, error: str, **fields: object) -> None:
+    """Once in ten seconds for each event and each service, which an error's first word names."""
+    kind, now = (event, error.partition(" ")[0]), time.monotonic()
+    if now >= _quiet_until.get(kind, now):
+        _quiet_until[kind] = now + _QUIET_SECONDS
+        structlog.get_logger().warning(event, error=error, **fields)

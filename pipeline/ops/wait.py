@@ -22,10 +22,12 @@ class Waiter:
 
     def __init__(self) -> None:
         self.behind = "Fanline could not connect"
+        self._paused: list[str] = []
 
     async def catch_up(self, backend: Backend, broker: Broker) -> None:
         """Each stage's end offsets are taken only after all that feeds it has passed."""
         known = lanes(backend.settings)
+        self._paused = (await backend.ledger.state()).paused
         modes = await backend.ledger.modes_version()
         await self.pass_slot(backend)
         for name in _UNTIL_MODES_ARE_SET:
@@ -62,6 +64,8 @@ class Waiter:
             if not left:
                 return
             self.behind = f"stage `{lane.name}` is behind by {left:,} records on {', '.join(lane.topics)}"
+            if lane.name in self._paused:
+                self.behind += f", and is paused until `fanline resume {lane.name}`"
             await asyncio.sleep(pause)
             pause = min(pause * 1.2, _LONGEST_PAUSE)
 

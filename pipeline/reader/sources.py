@@ -12,6 +12,7 @@ from pipeline.reader.timelines import Timelines
 from pipeline.rules.ids import Id
 from pipeline.rules.window import Window, fill_size
 from pipeline.stores.backend import Backend
+from pipeline.stores.redis.client import NoRoom
 from pipeline.stores.redis.keys import Kind
 from pipeline.stores.redis.windows import MOST_PULLED, Feed
 
@@ -46,6 +47,8 @@ class SourceCache:
             return await self._open(user, wanted, epoch)
         except Overloaded:
             raise
+        except NoRoom:  # Redis still serves every feed that it holds
+            return Sources([])
         except Unavailable:
             if time.monotonic() - started > _SLOW_FAILURE:
                 self._avoid_until = max(self._avoid_until, time.monotonic() + _AVOID_SECONDS)

@@ -2,17 +2,19 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Protocol
 
 from aiokafka import AIOKafkaProducer
 
+from pipeline.concurrency import within
 from pipeline.settings import Settings
 from pipeline.stores.kafka.client import LARGEST_RECORD, client_options, sorted_errors
 from schemas.topics import Outgoing
 
 _SEND_SECONDS = 30
-_STOP_SECONDS = 1
+_STOP_SECONDS = 0.5
+_LARGEST_UNCOMPRESSED = 2**31 - 1
+_HUGE = 900_000  # bytes; a topic takes a megabyte by default
 
 
 class Sender(Protocol):
@@ -22,8 +24,8 @@ class Sender(Protocol):
 class Outbox:
     """An idempotent producer does not recover from every error, so any failure starts a new one."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, *, compressing: bool = False) -> None:
+        self._settings, self._compressing = settings, compressing
         self._producer: AIOKafkaProducer | None = None
         self._starting = asyncio.Lock()
 
@@ -34,6 +36,9 @@ class Outbox:
     async def send_to(self, records: Sequence[tuple[str, Outgoing]]) -> None:
         """Send records to topics given by their full names."""
         if not records:
+            return
+        if not self._compressing and any(map(_is_huge, records)):
+            await self._send_compressed(records)
             return
         with sorted_errors():
             producer = await self._started()
@@ -53,9 +58,17 @@ class Outbox:
     async def close(self) -> None:
         producer, self._producer = self._producer, None
         if producer is not None:
-            with suppress(Exception):  # stopping waits for sends that may never finish
-                await asyncio.wait_for(producer.stop(), _STOP_SECONDS)
+            await within(_STOP_SECONDS, producer.stop())  # it waits for sends that may never finish
+            await within(_STOP_SECONDS, producer._sender.close())
             await producer.client.close()
+
+    async def _send_compressed(self, records: Sequence[tuple[str, Outgoing]]) -> None:
+        """A dead letter that arrived compressed can be larger than any topic takes."""
+        outbox = Outbox(self._settings, compressing=True)
+        try:
+            await outbox.send_to(records)
+        finally:
+            await outbox.close()
 
     async def _started(self) -> AIOKafkaProducer:
         async with self._starting:
@@ -63,7 +76,8 @@ class Outbox:
                 self._producer = AIOKafkaProducer(
                     enable_idempotence=True,
                     max_batch_size=256 << 10,
-                    max_request_size=LARGEST_RECORD,
+                    max_request_size=_LARGEST_UNCOMPRESSED if self._compressing else LARGEST_RECORD,
+                    compression_type="gzip" if self._compressing else None,
                     **client_options(self._settings),
                 )
                 try:
@@ -72,3 +86,8 @@ class Outbox:
                     await self.close()
                     raise
             return self._producer
+
+
+def _is_huge(addressed: tuple[str, Outgoing]) -> bool:
+    _, record = addressed
+    return len(record.key or b"") + len(record.value or b"") + sum(len(v or b"") for _, v in record.headers) > _HUGE

@@ -72,23 +72,32 @@ class RedisClient:
         return cluster
 
     async def run(self, commands: Sequence[Command]) -> list[Any]:
-        """One round trip. Redis forgets scripts when it restarts, and EVAL teaches it them again."""
+        """One round trip. After a broken connection a command may run twice."""
         with sorted_errors():
-            try:
-                return await self._pipeline(commands)
-            except exceptions.NoScriptError:
-                return await self._pipeline(
-                    [("EVAL", _sources[each[1]], *each[2:]) if each[0] == "EVALSHA" else each for each in commands]
-                )
+            replies = await self._pipeline(commands)
+            if any(isinstance(reply, Exception) for reply in replies):
+                await self._recover(commands, replies)
+            return replies
+
+    async def _recover(self, commands: Sequence[Command], replies: list[Any]) -> None:
+        """Redis forgets scripts when it restarts, and EVAL teaches it them again. Any other error is raised."""
+        if forgotten := [place for place, each in enumerate(replies) if isinstance(each, exceptions.NoScriptError)]:
+            again = [("EVAL", _sources[commands[place][1]], *commands[place][2:]) for place in forgotten]
+            for place, reply in zip(forgotten, await self._pipeline(again), strict=True):
+                replies[place] = reply
+        for reply in replies:
+            if isinstance(reply, exceptions.ReadOnlyError) and isinstance(self.redis, Redis):
+                await self.redis.connection_pool.disconnect()  # demoted: its address may now lead to the new primary
+            if isinstance(reply, (exceptions.MovedError, exceptions.ClusterCrossSlotError)) and not self.is_cluster:
+                raise Unavailable("Redis is a cluster. Set FANLINE_REDIS_CLUSTER=true.")
+            if isinstance(reply, Exception):
+                raise reply
 
     async def _pipeline(self, commands: Sequence[Command]) -> list[Any]:
         pipeline = self.redis.pipeline(transaction=False)
         for command in commands:
             pipeline.execute_command(*command)
         replies: list[Any] = await pipeline.execute(raise_on_error=False)
-        for reply in replies:
-            if isinstance(reply, Exception):
-                raise reply
         return replies
 
     async def infos(self, section: str) -> list[dict[str, Any]]:

@@ -1,0 +1,152 @@
+"""A lane's place in its consumer group: it fetches batches, and commits only what has been worked on."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import structlog
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
+
+from pipeline.concurrency import within
+from pipeline.errors import Unavailable
+from pipeline.stores.kafka.client import LARGEST_RECORD, Record
+
+FINISH_SECONDS = 5  # a batch that takes longer to finish for a rebalance or a stop is left for a retry
+SESSION_SECONDS = 6
+
+_COMMIT_EVERY = 0.1
+_COMMIT_SECONDS = 3
+_FETCH_WAIT_MS = 500
+_LEAVE_SECONDS = 1.5
+
+
+@dataclass
+class Hooks:
+    """What a member needs from the lane that it serves."""
+
+    options: dict[str, Any]
+    group: str
+    topics: Collection[str]
+    most: int
+    is_paused: Callable[[], bool]
+    before_commit: Callable[[], Awaitable[object]]
+    on_lost_records: Callable[[], Awaitable[object]]
+    on_rebalance: Callable[[], None]
+
+
+class Fetched(NamedTuple):
+    """`ends` are the positions after it, past any transaction's markers. It is void after its `assignment`."""
+
+    records: dict[TopicPartition, list[Record]]
+    ends: dict[TopicPartition, int]
+    assignment: object
+
+
+class Member:
+    """Every fetch must be `finish`ed or `put_back` before the next, so a position never passes undone work."""
+
+    def __init__(self, hooks: Hooks, assignor: object) -> None:
+        self._hooks = hooks
+        self._done: dict[TopicPartition, int] = {}
+        self._committed: dict[TopicPartition, int] = {}
+        self._has_done = asyncio.Event()
+        self._committing = asyncio.Lock()
+        self.kafka = AIOKafkaConsumer(
+            group_id=hooks.group,
+            partition_assignment_strategy=[assignor],
+            enable_auto_commit=False,
+            auto_offset_reset="none",
+            isolation_level="read_committed",
+            fetch_max_wait_ms=_FETCH_WAIT_MS,
+            fetch_max_bytes=LARGEST_RECORD,
+            max_partition_fetch_bytes=256 << 10,
+            session_timeout_ms=SESSION_SECONDS * 1000,
+            heartbeat_interval_ms=500,
+            rebalance_timeout_ms=(FINISH_SECONDS + _COMMIT_SECONDS + 3) * 1000,
+            max_poll_interval_ms=2**31 - 1,
+            **hooks.options,
+        )
+
+    @property
+    def generation(self) -> int:
+        return int(self.kafka._coordinator.generation)
+
+    @property
+    def is_connected(self) -> bool:
+        return getattr(self.kafka._coordinator, "coordinator_id", None) is not None
+
+    @property
+    def _assignment(self) -> Any:
+        subscription = self.kafka._subscription.subscription
+        return subscription and subscription.assignment
+
+    def begin_assignment(self) -> None:
+        self._done, self._committed = {}, {}
+        self._hooks.on_rebalance()
+
+    async def fetch(self, wanted: list[TopicPartition]) -> Fetched:
+        records = {}
+        try:
+            records = await self.kafka.getmany(*wanted, timeout_ms=_FETCH_WAIT_MS, max_records=self._hooks.most)
+        except NoOffsetForPartitionError as error:
+            await self._start_over(error.args[0], had_offset=False)
+        except OffsetOutOfRangeError as error:
+            for partition in error.args[0]:
+                await self._start_over(partition, had_offset=True)
+        assignment = self._assignment
+        states = {each: assignment.state_value(each) for each in wanted if assignment}
+        ends = {each: state.position for each, state in states.items() if state and state.has_valid_position}
+        return Fetched(records, ends, assignment)
+
+    def finish(self, fetched: Fetched) -> None:
+        if fetched.assignment is self._assignment:
+            self._done |= {each: end for each, end in fetched.ends.items() if each.topic in self._hooks.topics}
+            if self._done != self._committed:
+                self._has_done.set()
+
+    def put_back(self, fetched: Fetched) -> None:
+        if fetched.assignment is self._assignment:
+            for partition, records in fetched.records.items():
+                self.kafka.seek(partition, records[0].offset)
+
+    async def commit(self) -> None:
+        """A failure leaves the offsets for the next try, or their records for the next member."""
+        try:
+            async with asyncio.timeout(_COMMIT_SECONDS), self._committing:
+                committed, offsets = self._committed, dict(self._done.items() - self._committed.items())
+                if offsets:
+                    await self._hooks.before_commit()
+                if offsets and committed is self._committed:
+                    await self.kafka.commit(offsets)
+                    committed.update(offsets)
+        except (KafkaError, Unavailable, TimeoutError) as error:
+            structlog.get_logger().debug("could not commit", group=self._hooks.group, error=repr(error))
+
+    async def keep_committing(self) -> None:
+        while True:
+            await self._has_done.wait()
+            await self.commit()
+            await asyncio.sleep(_COMMIT_EVERY)
+            if self._done == self._committed:
+                self._has_done.clear()
+
+    async def leave(self) -> None:
+        """An orderly stop waits on the broker. Cut short, it leaves tasks that would keep the seat for ever."""
+        kafka = self.kafka
+        steps = [kafka.stop]
+        if coordinator := kafka._coordinator:
+            steps += [coordinator._stop_heartbeat_task, coordinator._stop_commit_offsets_refresh_task]
+        if kafka._fetcher:
+            steps.append(kafka._fetcher.close)
+        for step in (*steps, kafka._client.close):
+            await within(_LEAVE_SECONDS, step())
+
+    async def _start_over(self, partition: TopicPartition, *, had_offset: bool) -> None:
+        assignment = self._assignment
+        start = (await self.kafka.beginning_offsets([partition]))[partition]
+        if (had_offset or start > 0) and partition.topic in self._hooks.topics:
+            await self._hooks.on_lost_records()
+        if assignment is self._assignment and partition in self.kafka.assignment():
+            self.kafka.seek(partition, start)
