@@ -11,6 +11,10 @@ from schemas.topics import Outgoing, Topic
 
 MOST_USER_IDS = 1000
 
+Id = Annotated[str, msgspec.Meta(description="A 64-bit integer or a UUID, as text.")]
+CreatedAt = Annotated[str | None, msgspec.Meta(description="The post's own time: RFC 3339 in UTC, if it is finite.")]
+ChangedAt = Annotated[int, msgspec.Meta(description="The commit time, in Unix milliseconds.")]
+
 
 class Event(msgspec.Struct, frozen=True, kw_only=True):
     TYPE: ClassVar[str]
@@ -39,9 +43,9 @@ class PostPublished(Event, frozen=True):
 
     TYPE = "fanline.post.published"
 
-    post_id: str
-    author_id: str
-    created_at: str | None
+    post_id: Id
+    author_id: Id
+    created_at: CreatedAt
     delivery: Literal["pushed", "pulled"]
 
     def key(self) -> str:
@@ -53,37 +57,37 @@ class FeedAdded(Event, frozen=True):
 
     TYPE = "fanline.feed.added"
 
-    post_id: str
-    author_id: str
-    created_at: str | None
-    user_ids: Annotated[list[str], msgspec.Meta(min_length=1, max_length=MOST_USER_IDS)]
+    post_id: Id
+    author_id: Id
+    created_at: CreatedAt
+    user_ids: Annotated[list[Id], msgspec.Meta(min_length=1, max_length=MOST_USER_IDS)]
 
     def key(self) -> str:
         return self.author_id
 
 
 class PostRemoved(Event, frozen=True):
-    """The post left every feed. `changed_at` is the commit time, in Unix milliseconds."""
+    """The post is in no feed. `author_id` is null if the change did not say."""
 
     TYPE = "fanline.post.removed"
 
-    post_id: str
-    author_id: str | None
-    changed_at: int
+    post_id: Id
+    author_id: Id | None
+    changed_at: ChangedAt
 
     def key(self) -> str:
         return self.author_id or self.post_id
 
 
 class FeedChanged(Event, frozen=True):
-    """A follow or an unfollow changed this feed. `changed_at` is the commit time, in Unix milliseconds."""
+    """A follow or an unfollow changed this feed."""
 
     TYPE = "fanline.feed.changed"
 
-    user_id: str
-    author_id: str
+    user_id: Id
+    author_id: Id
     reason: Literal["follow", "unfollow"]
-    changed_at: int
+    changed_at: ChangedAt
 
     def key(self) -> str:
         return self.author_id

@@ -5,7 +5,7 @@ import hmac
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from pipeline.api import audience, feed
+from pipeline.api import audience, feed, openapi
 from pipeline.api.probes import OPEN_PATHS, add_probes
 from pipeline.api.problems import as_problems, problem
 from pipeline.api.requests import READER
@@ -18,7 +18,7 @@ def create_app(reader: FeedReader) -> web.Application:
     token = reader.settings.api_token
     app = web.Application(middlewares=[as_problems, *([_bearer(token.get_secret_value())] if token else [])])
     app[READER] = reader
-    app.add_routes([*feed.routes, *audience.routes])
+    app.add_routes([*feed.routes, *audience.routes, *openapi.routes])
     add_streams(app)
 
     async def problems() -> list[str]:

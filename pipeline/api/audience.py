@@ -4,9 +4,10 @@ import orjson
 from aiohttp import web
 
 from pipeline.api.requests import READER, json_body, whole_number
+from pipeline.errors import BadInput
 from pipeline.reader.budget import PATIENT
 from pipeline.rules import cursor as cursors
-from pipeline.rules.entries import EntryCodec
+from pipeline.rules.entries import END, EntryCodec
 from pipeline.rules.ids import Id
 from pipeline.stores.backend import Backend
 from pipeline.stores.postgres.audiences import Range
@@ -23,11 +24,18 @@ async def audience(request: web.Request) -> web.Response:
     post = layout.post_ids.parse_given(request.match_info["id"], "post id")
     limit = whole_number(request, "limit", USUAL_USERS, MOST_USERS)
     places, cursor = EntryCodec(layout.user_ids, timed=False), request.query.get("cursor")
-    first = places.post_id(cursors.decode(cursor, places).after) if cursor else layout.user_ids.lowest
+    first = _resumed_at(cursor, places) if cursor else layout.user_ids.lowest
     async with reader.budget.slot(PATIENT):
         users, rest = await audience_page(reader.backend, post, first, limit)
     next_cursor = None if rest is None else cursors.encode(cursors.Span(places.encode(0, rest)))
     return json_body(orjson.dumps({"user_ids": list(map(str, users)), "next_cursor": next_cursor}))
+
+
+def _resumed_at(cursor: str, places: EntryCodec) -> Id:
+    span = cursors.decode(cursor, places)
+    if span.until != END:
+        raise BadInput("the cursor is from a feed: pass an audience page's cursor back unchanged")
+    return places.post_id(span.after)
 
 
 async def audience_page(backend: Backend, post: Id, first: Id, limit: int) -> tuple[list[Id], Id | None]:

@@ -8,6 +8,16 @@ import aiohttp
 from aiohttp import web
 
 from pipeline.api.app import create_app
+from pipeline.stores.kafka.outbox import Outbox
+
+
+async def send(site, *events):
+    """Emit events as a worker would."""
+    outbox = Outbox(site.settings)
+    try:
+        await outbox.send([event.record(site.name) for event in events])
+    finally:
+        await outbox.close()
 
 
 @asynccontextmanager

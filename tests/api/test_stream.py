@@ -9,20 +9,12 @@ from aiokafka.admin import RecordsToDelete
 from pipeline.api import stream as route
 from pipeline.live import journal, marks
 from pipeline.stores.kafka.broker import open_broker
-from pipeline.stores.kafka.outbox import Outbox
+from pipeline.stores.redis.keys import Kind
 from schemas.events import PostPublished, PostRemoved
-from tests.api.live import listening, serving
+from tests.api.live import listening, send, serving
 
 HARD_DELETE = "DELETE FROM posts WHERE id = $1"
 SOFT_DELETE = "UPDATE posts SET deleted_at = now() WHERE id = $1"
-
-
-async def send(site, *events):
-    outbox = Outbox(site.settings)
-    try:
-        await outbox.send([event.record(site.name) for event in events])
-    finally:
-        await outbox.close()
 
 
 async def test_pushed_and_pulled_posts_arrive_and_leave_for_a_reader_without_a_cached_feed(shared):
@@ -145,7 +137,7 @@ async def test_a_stream_that_cannot_resume_says_so(shared, monkeypatch, loss):
     elif loss == "another topic":
         since = marks.encode(marks.Mark(0, (10**9, 10**9)))
     elif loss == "sightings":
-        await site.redis.delete(*await site.redis.keys(f"{site.name}:l1:*:700"))
+        assert await site.redis.delete(site.key(700, Kind.LIVE))
     else:
         await forget_events(site)
     async with serving(site.reader) as url, listening(site, url, 700, since) as live:

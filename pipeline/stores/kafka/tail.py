@@ -34,6 +34,10 @@ class Tail:
                     self.offsets |= {partition: records[-1].offset + 1 for partition, records in fetched.items()}
                     return [record for records in fetched.values() for record in records]
 
+    async def batches(self) -> AsyncIterator[list[Record]]:
+        while True:
+            yield await self.next()
+
     def _assign(self) -> None:
         self._consumer.assign(list(self.offsets))
         for partition, offset in self.offsets.items():

@@ -15,12 +15,11 @@ class Sightings:
 
     async def load(self, users: Sequence[Id]) -> list[list[Id]]:
         width, decode = self._ids.width, self._ids.from_descending
-        values = await self._client.run([("GET", self._key(user)) for user in users])
+        values = await self._client.run([("GET", self._keys.one(Kind.LIVE, user)) for user in users])
         return [[decode(value[n : n + width]) for n in range(0, len(value or b""), width)] for value in values]
 
     async def save(self, lists: Sequence[tuple[Id, list[Id]]]) -> list[object]:
-        packed = [(self._key(user), b"".join(map(self._ids.descending, posts))) for user, posts in lists]
+        packed = [
+            (self._keys.one(Kind.LIVE, user), b"".join(map(self._ids.descending, posts))) for user, posts in lists
+        ]
         return await self._client.run([("SET", key, value, "EX", _KEPT_SECONDS) for key, value in packed])
-
-    def _key(self, user: Id) -> str:
-        return self._keys.one(Kind.FEED, user).replace(":f1:", ":l1:")

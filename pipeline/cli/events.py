@@ -1,0 +1,74 @@
+"""`fanline events`."""
+
+from contextlib import aclosing, suppress
+
+import click
+
+from pipeline.cli import render
+from pipeline.cli.running import run
+from pipeline.errors import BadInput
+from pipeline.ops.events import Filter, Seen, follow
+from pipeline.rules.ids import INTEGERS, UUIDS
+from pipeline.settings import Settings
+from schemas.events import EVENTS
+
+_PREFIX = "fanline."
+_USERS_SHOWN = 5
+
+
+def _an_id(ctx: click.Context, option: click.Parameter, text: str | None) -> str | None:
+    """As the events spell it."""
+    if text is None:
+        return None
+    for codec in (INTEGERS, UUIDS):
+        with suppress(BadInput):
+            return str(codec.parse(text))
+    raise click.BadParameter(f"{text[:60]!r} is neither a 64-bit integer nor a UUID")
+
+
+@click.command()
+@click.option("--from-start", is_flag=True, help="Begin with the oldest event that Kafka keeps.")
+@click.option("--no-follow", is_flag=True, help="Print the events that Kafka keeps, and stop.")
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="Stop after N events.")
+@click.option(
+    "--type",
+    "types",
+    multiple=True,
+    type=click.Choice([name.removeprefix(_PREFIX) for name in EVENTS]),
+    help="Only this type. May be repeated.",
+)
+@click.option("--post", metavar="ID", callback=_an_id, help="Only events about this post.")
+@click.option("--author", metavar="ID", callback=_an_id, help="Only events about this author.")
+@click.option("--user", metavar="ID", callback=_an_id, help="Only events that name this reader.")
+@render.json_option
+def events(
+    from_start: bool, no_follow: bool, limit: int | None, types: tuple[str, ...], as_json: bool, **ids: str | None
+) -> None:
+    """Print feed-update events as they arrive, one to a line, until interrupted."""
+    wanted = Filter(tuple(_PREFIX + name for name in types), **ids)
+
+    async def tail(settings: Settings) -> None:
+        printed = 0
+        async with aclosing(
+            follow(settings, wanted, from_start=from_start or no_follow, forever=not no_follow)
+        ) as each:
+            async for seen in each:
+                (render.print_json if as_json else _draw)(seen)
+                if (printed := printed + 1) == limit:
+                    return
+
+    with suppress(KeyboardInterrupt):
+        run(tail)
+
+
+def _draw(seen: Seen) -> None:
+    fields = [f"{name}={_short(value)}" for name, value in (seen.data or {}).items() if name != "version"]
+    what = " ".join(fields) or f"partition {seen.partition} offset {seen.offset} cannot be read: {seen.error}"
+    render.say(f"{seen.time:%Y-%m-%dT%H:%M:%SZ}  {seen.type.removeprefix(_PREFIX):14}  {what}".replace("\n", " "))
+
+
+def _short(value: object) -> str:
+    if not isinstance(value, list):
+        return "-" if value is None else str(value)
+    more = len(value) - _USERS_SHOWN
+    return ",".join(value[:_USERS_SHOWN]) + (f",+{more}" if more > 0 else "")
