@@ -49,7 +49,7 @@ class Bench(NamedTuple):
 async def _load(site, load):
     """Foreign keys go unchecked and secondary indexes are built afterwards, only to save time."""
     db = await Database.open(site.url, size=1, timeout=60)
-    statements = await provision.starter_statements(db)
+    statements = await provision.starter_statements(db, site.settings)
     db.close()
     indexes = [each for each in statements if each.startswith("CREATE INDEX")]
     async with site.db.acquire() as connection:
