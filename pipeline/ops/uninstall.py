@@ -12,11 +12,13 @@ from pipeline.stages.lanes import lanes
 from pipeline.stores.kafka.broker import open_broker
 from pipeline.stores.kafka.connect import Connect
 from pipeline.stores.kafka.names import TopicNames
+from pipeline.stores.kafka.topic_facts import topic_names
 from pipeline.stores.postgres import ledger, provision
 from pipeline.stores.postgres.capture import find_slot
 from pipeline.stores.postgres.database import Database, quote
-from pipeline.stores.redis.client import RedisClient
+from pipeline.stores.postgres.publications import own_publication
 from pipeline.stores.redis.keys import Keys, Kind
+from pipeline.stores.redis.server_facts import plain_client
 
 _STEP_SECONDS = 30
 _KEYS_A_TRIP = 500
@@ -30,7 +32,7 @@ async def uninstall(settings: Settings, *, execute: bool) -> list[str]:
             raise FanlineError(f"`{settings.namespace}` was set up in another database. Check FANLINE_POSTGRES_URL.")
         removal = _Removal(settings, db, execute)
         steps: list[Callable[[], Awaitable[list[str]]]] = [removal.tables, removal.topics, removal.keys]
-        if settings.cdc_slot is None:
+        if settings.cdc_slot != settings.namespace:
             steps = [removal.connector, removal.slot, *steps]
         parts, failures = [], []
         for step in steps:
@@ -47,43 +49,52 @@ async def uninstall(settings: Settings, *, execute: bool) -> list[str]:
 class _Removal:
     def __init__(self, settings: Settings, db: Database, execute: bool) -> None:
         self._settings, self._db, self._execute, self._name = settings, db, execute, settings.namespace
+        self._connector_is_ours = False
 
     async def connector(self) -> list[str]:
-        if self._settings.connect_url is None or not await (connect := Connect(self._settings)).config():
+        if self._settings.connect_url is None:
             return []
-        if self._execute:
+        connect = Connect(self._settings)
+        self._connector_is_ours = (await connect.config() or {}).get("topic.prefix") == f"{self._name}.cdc"
+        if self._connector_is_ours and self._execute:
             await _in_time(connect.stop_and_forget(), "The connector did not stop.")
             await connect.delete()
-        return [f"connector {self._name}"]
+        return [f"connector {self._name}"] * self._connector_is_ours
 
     async def slot(self) -> list[str]:
         if not await find_slot(self._db, self._name):
             return []
+        if not self._connector_is_ours and not await provision.is_ours(self._db, self._name):
+            raise FanlineError(
+                f"Nothing shows that the slot `{self._name}` is Fanline's. "
+                f"If it is, run `SELECT pg_drop_replication_slot('{self._name}')`."
+            )
         if self._execute:
             await _in_time(release_slot(self._db, self._name), "The slot is still in use: delete its connector.")
         return [f"replication slot {self._name}"]
 
     async def tables(self) -> list[str]:
-        if not await provision.is_ours(self._db, self._name):
+        """They stay while the slot does, as the proof of whose it is."""
+        owns_capture = self._settings.cdc_slot != self._name
+        slot_stays = self._execute and owns_capture and await find_slot(self._db, self._name)
+        if slot_stays or not await provision.is_ours(self._db, self._name):
             return []
-        schema, published = quote(self._name), await provision.has_publication(self._db, self._settings)
+        schema, published = quote(self._name), owns_capture and bool(await own_publication(self._db, self._settings))
         if self._execute:
-            async with self._db.transaction() as connection:
-                await connection.execute(f"DROP PUBLICATION IF EXISTS {schema}")
-                await connection.execute(f"DROP TABLE {', '.join(f'{schema}.{each}' for each in ledger.TABLES)}")
-                await connection.execute(f"DROP SCHEMA {schema}")
+            tables = ", ".join(f"{schema}.{each}" for each in ledger.TABLES)
+            statements = [f"DROP PUBLICATION {schema}"] * published + [f"DROP TABLE {tables}", f"DROP SCHEMA {schema}"]
+            await provision.execute(self._db, statements)
         return [f"publication {self._name}"] * published + [f"schema {self._name}"]
 
     async def topics(self) -> list[str]:
         async with open_broker(self._settings) as broker:
-            topics = sorted(await broker.partitions(spec.name for spec in TopicNames(self._settings).specs()))
+            topics = sorted(filter(TopicNames(self._settings).is_ours, await topic_names(broker)))
             if self._execute:
                 await broker.delete(topics, [lane.group for lane in lanes(self._settings).values()])
         return [f"topic {topic}" for topic in topics]
 
     async def keys(self) -> list[str]:
-        settings, count = self._settings, 0
-        redis = RedisClient(settings.address("redis_url"), cluster=settings.redis_cluster, timeout=10, meet=_ignore)
+        redis, count = plain_client(self._settings), 0
         try:
             for kind in Kind:
                 async for keys in redis.scan(Keys(self._name).pattern(kind), _KEYS_A_TRIP):
@@ -93,10 +104,6 @@ class _Removal:
         finally:
             await redis.close()
         return [f"{count:,} Redis keys"] if count else []
-
-
-async def _ignore(replid: str) -> None:
-    """There is no epoch left to raise."""
 
 
 async def _in_time(work: Awaitable[None], failure: str) -> None:

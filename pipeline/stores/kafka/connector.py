@@ -7,7 +7,8 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from pipeline.settings import Settings
 from pipeline.stores.kafka.names import TopicNames
 from pipeline.stores.postgres import ledger
-from pipeline.stores.postgres.provision import connector_url, published_tables, role_in
+from pipeline.stores.postgres.provision import connector_url, role_in
+from pipeline.stores.postgres.publications import published_tables
 
 HIDDEN = "********"
 _JSON = "org.apache.kafka.connect.json.JsonConverter"

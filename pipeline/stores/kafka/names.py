@@ -40,6 +40,13 @@ class TopicNames:
             specs[f"{self.connector_heartbeat_prefix}.{self.prefix}"] = (1, _kept(_HEARTBEAT_HOURS))
         return [TopicSpec(name, *spec) for name, spec in specs.items()]
 
+    def is_ours(self, topic: str) -> bool:
+        """Whether `init` made this topic, perhaps under an earlier mapping."""
+        captured = f"{self._settings.namespace}.cdc"
+        earlier = topic.startswith(f"{captured}.") and self._settings.cdc_topic_prefix != captured
+        heartbeats = topic == f"{self.connector_heartbeat_prefix}.{captured}"
+        return earlier or heartbeats or any(topic == spec.name for spec in self.specs())
+
     def _of(self, table: Table) -> str:
         return re.sub(r"[^A-Za-z0-9._-]", "_", f"{self.prefix}.{table.schema_name}.{table.table}")
 

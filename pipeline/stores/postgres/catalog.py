@@ -28,6 +28,7 @@ SELECT a.attname, coalesce(base.typname, t.typname), greatest(a.atttypmod, t.typ
        (SELECT bool_and(c.relreplident = 'f' OR EXISTS (
                  SELECT FROM pg_index i JOIN pg_attribute k ON k.attrelid = c.oid AND k.attname = a.attname
                  WHERE i.indrelid = c.oid AND k.attnum = ANY ((i.indkey::int2[])[0:i.indnkeyatts - 1])
+                   AND i.indimmediate
                    AND CASE c.relreplident WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END))
         FROM pg_class c WHERE c.oid = $1 OR c.oid IN (SELECT relid FROM pg_partition_tree($1)))
 FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid LEFT JOIN pg_type base ON base.oid = t.typbasetype
@@ -59,11 +60,15 @@ async def resolve(db: Database, mapping: Mapping) -> Layout:
     )
 
 
+async def table_names(db: Database) -> list[str]:
+    return [f"{row[0]}.{row[1]}" for row in await db.rows(f"{_RELATIONS} AND NOT c.relispartition")]
+
+
 async def _relation(db: Database, section: str, table: Table) -> Relation:
     rows = await db.rows(f"{_RELATIONS} AND n.nspname = $1 AND c.relname = $2", table.schema_name, table.table)
     if not rows:
         wanted = f"{table.schema_name}.{table.table}"
-        known = [f"{row[0]}.{row[1]}" for row in await db.rows(f"{_RELATIONS} AND NOT c.relispartition")]
+        known = await table_names(db)
         hint = (
             "Map your own table, or create the starter tables with `fanline init --starter-schema`."
             if section in ("posts", "follows")

@@ -70,6 +70,18 @@ class Layout:
         follows = self.mapping.follows
         return self.follows.columns_in(follows.counts, follows.follower, follows.followee)
 
+    def columns_read(self) -> list[tuple[Relation, tuple[str, ...]]]:
+        """For each table, the columns that its section or a rule about it names."""
+        found = []
+        for name in ("posts", "follows", "users", "blocks", "mutes"):
+            if relation := getattr(self, name):
+                keys = getattr(self.mapping, name).model_dump(exclude={"schema_name", "table", "order_by", "time_zone"})
+                fields = keys.pop("fields", {}).values()
+                rules = [keys.pop(key, None) or "" for key in ("candidate", "visible", "counts", "active")]
+                rules += [self.mapping.posts.visible or ""]
+                found.append((relation, relation.columns_in("\n".join(rules), *keys.values(), *fields)))
+        return found
+
     @cached_property
     def rules(self) -> str:
         """A digest of all that decides what is stored. Rules that only filter reads are not part of it."""

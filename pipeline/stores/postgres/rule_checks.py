@@ -3,10 +3,12 @@
 import asyncpg
 
 from pipeline.config import nearest
-from pipeline.errors import BadData, FanlineError, Unavailable, UsageError
+from pipeline.errors import FanlineError, UsageError
 from pipeline.rules import sqltext
+from pipeline.stores.postgres.catalog import table_names
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.fragments import Fragments
+from pipeline.stores.postgres.server import hides_rows
 
 _RESPONSE_KEYS = {"id", "author_id", "created_at", "author", "suggested", "score"}
 _WRONG_SQL = (asyncpg.SyntaxOrAccessError, asyncpg.FeatureNotSupportedError, asyncpg.DataError)
@@ -14,6 +16,7 @@ _WRONG_SQL = (asyncpg.SyntaxOrAccessError, asyncpg.FeatureNotSupportedError, asy
 
 async def check_rules(db: Database, sql: Fragments) -> None:
     layout, mapping = sql.layout, sql.layout.mapping
+    await _refuse_row_security(db, sql)
     post_and_follow = f"{sql.posts_with_authors}, {sql.follows}"
     rules = [
         ("posts.candidate", mapping.posts.candidate, [sql.posts, post_and_follow]),
@@ -30,12 +33,13 @@ async def check_rules(db: Database, sql: Fragments) -> None:
     for place, rule, scopes in rules:
         if not sqltext.is_balanced(rule):
             raise UsageError(f"mapping.{place}: its brackets do not match.")
-        bound = sqltext.bind(rule, f"NULL::{sql.user_type}") if place == "posts.visible" else sqltext.bind(rule)
+        bound = sqltext.bind(rule, f"NULL::{sql.user_type}")
+        if place != "posts.visible" and bound != sqltext.bind(rule):
+            raise UsageError(f"mapping.{place}: only mapping.posts.visible may use :me.")
         for scope in scopes:
             await _try(db, sql, place, f"SELECT FROM {scope} WHERE {bound} LIMIT 0")
     for key in mapping.posts.fields.keys() & _RESPONSE_KEYS:
         raise UsageError(f'mapping.posts.fields: Fanline sets `{key}` itself. Rename it: {{ other = "{key}" }}.')
-    await _refuse_row_security(db, sql)
 
 
 async def check_stored_rules(db: Database, sql: Fragments) -> None:
@@ -60,23 +64,33 @@ async def check_stored_rules(db: Database, sql: Fragments) -> None:
 
 
 async def _try(db: Database, sql: Fragments, place: str, statement: str) -> None:
-    try:
-        await db.rows(statement)
-    except (Unavailable, BadData) as failure:
-        error = failure.__cause__
-        if not isinstance(error, _WRONG_SQL):
-            raise
-        message = f"mapping.{place}: {error.args[0]}."
-        if isinstance(error, asyncpg.UndefinedColumnError):
-            name = error.args[0].removeprefix("column ").removesuffix(" does not exist").rpartition(".")[2]
-            known = [column for relation in sql.layout.relations for column in relation.columns]
-            message += " " + (error.as_dict().get("hint") or nearest(name.strip('"'), known))
-        raise UsageError(message) from None
+    """With `row_security` off, Postgres refuses a rule that reads a table in which it would miss rows."""
+    async with db.transaction() as connection:
+        await connection.execute("SET LOCAL row_security = off")
+        try:
+            prepared = await connection.prepare(statement, name="")
+            if prepared.get_parameters():
+                raise UsageError(f"mapping.{place}: a rule takes no parameter such as $1. The reader is :me.")
+            await prepared.fetch()
+        except asyncpg.InsufficientPrivilegeError as error:
+            raise FanlineError(f"mapping.{place}: {error.args[0]}. Run `fanline doctor`.") from None
+        except _WRONG_SQL as error:
+            raise UsageError(f"mapping.{place}: {error.args[0]}. {await _advice(db, sql, error)}".strip()) from None
+
+
+async def _advice(db: Database, sql: Fragments, error: asyncpg.PostgresError) -> str:
+    message, hint = error.args[0], error.as_dict().get("hint", "")
+    name = message.partition(" ")[2].removesuffix(" does not exist").rpartition(".")[2].strip('"')
+    if isinstance(error, asyncpg.UndefinedColumnError):
+        return hint or nearest(name, [column for relation in sql.layout.relations for column in relation.columns])
+    if isinstance(error, asyncpg.UndefinedTableError) and message.startswith("relation"):
+        return nearest(name, await table_names(db))
+    return hint
 
 
 async def _refuse_row_security(db: Database, sql: Fragments) -> None:
     for relation in sql.layout.relations:
-        if await db.value("SELECT row_security_active($1::oid)", relation.oid):
+        if await hides_rows(db, relation):
             raise FanlineError(
                 f"row-level security on {relation.schema}.{relation.name} hides rows from Fanline's role, "
                 "which would make feeds wrong. Give the role BYPASSRLS."

@@ -1,0 +1,71 @@
+"""Checks of Debezium: its state, its configuration, and whether a change really arrives."""
+
+import asyncio
+from contextlib import suppress
+
+from pipeline.errors import FanlineError, Unavailable
+from pipeline.ops.doctor.findings import INIT, Finding, ok, problem, warning
+from pipeline.settings import Settings
+from pipeline.stores.kafka.broker import open_broker
+from pipeline.stores.kafka.connect import Connect
+from pipeline.stores.kafka.connector import connector_config
+from pipeline.stores.kafka.names import TopicNames
+from pipeline.stores.postgres.capture import find_slot
+from pipeline.stores.postgres.database import Database
+from pipeline.stores.postgres.layout import Layout
+from pipeline.stores.postgres.ledger import Ledger
+from pipeline.stores.postgres.provision import is_ours
+from pipeline.stores.postgres.server import Server
+
+
+async def check_connector(settings: Settings) -> list[Finding]:
+    if settings.cdc_slot:
+        return []
+    if settings.connect_url is None:
+        return [warning("connector", "not checked, since FANLINE_CONNECT_URL is not set")]
+    status = await Connect(settings).status()
+    if status is None:
+        return [problem("connector", "Kafka Connect does not have it", INIT)]
+    if status.state != "RUNNING":
+        return [problem("connector", f"{status.state} {status.reason}".strip(), INIT)]
+    return [ok("connector", "RUNNING")]
+
+
+async def check_config(server: Server, layout: Layout, settings: Settings) -> list[Finding]:
+    """Only keys are named, since a value may be a secret. The connector may reach Postgres by its own address."""
+    actual = None
+    if settings.connect_url and settings.cdc_slot is None:
+        with suppress(FanlineError):  # `check_connector` reports it
+            actual = await Connect(settings).config()
+    if actual is None:
+        return []
+    wanted = connector_config(settings, layout.watched_post_columns, layout.watched_follow_columns, server.database)
+    compared = {key for key in {*wanted, *actual} - {"name"} if key == "database.dbname" or "database." not in key}
+    changed = sorted(key for key in compared & wanted.keys() if actual.get(key) != wanted[key])
+    if changed:
+        return [problem("connector config", f"differs from init's in {', '.join(changed)}", INIT)]
+    if added := sorted(compared - wanted.keys()):
+        return [warning("connector config", f"also sets {', '.join(added)}, which init would remove")]
+    return [ok("connector config", "as init makes it")]
+
+
+async def check_heartbeat(db: Database, layout: Layout, settings: Settings, patience: float) -> list[Finding]:
+    """A connector can say RUNNING while it is blocked, so a row is written and looked for in Kafka."""
+    slot = await find_slot(db, settings.slot)
+    if not (slot and slot.active and await is_ours(db, settings.namespace)):
+        return []
+    ledger = Ledger(db, settings.namespace, layout.rules)
+    try:
+        async with open_broker(settings) as broker:
+            partitions = await broker.partitions_of([TopicNames(settings).heartbeat])
+            before = await broker.ends(partitions)
+            async with asyncio.timeout(patience):
+                await ledger.beat()
+                while await broker.ends(partitions) == before:
+                    await asyncio.sleep(0.05)
+    except TimeoutError:
+        detail = f"a change did not reach Kafka in {patience:g} s: Debezium is blocked or far behind"
+        return [problem("heartbeat", detail, "Read Kafka Connect's log; a missing topic blocks a whole connector")]
+    except Unavailable as error:
+        return [warning("heartbeat", f"not checked: {error}")]
+    return [ok("heartbeat", "a change written just now reached Kafka")]

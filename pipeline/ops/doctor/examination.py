@@ -1,0 +1,57 @@
+"""Running every check that can run. A service that is down is one finding, and the rest go on."""
+
+import asyncio
+from collections.abc import Awaitable
+from contextlib import closing
+
+from pipeline.errors import FanlineError
+from pipeline.ops.doctor import capture, kafka, postgres, redis, tables
+from pipeline.ops.doctor.findings import Diagnosis, Finding, problem
+from pipeline.settings import Settings
+from pipeline.stores.postgres.catalog import resolve
+from pipeline.stores.postgres.database import Database
+from pipeline.stores.postgres.server import describe_server
+
+_SERVICE_SECONDS = 20
+
+
+async def examine(settings: Settings, patience: float = 10) -> Diagnosis:
+    """`patience` is how long a heartbeat may take to reach Kafka."""
+    for name in ("postgres_url", "redis_url", "kafka_brokers"):
+        settings.address(name)
+    groups = await asyncio.gather(
+        _guarded("postgres", _database(settings, patience), 4 * _SERVICE_SECONDS + patience),
+        _guarded("connect", capture.check_connector(settings)),
+        _guarded("kafka", kafka.check_topics(settings)),
+        _guarded("redis", redis.check_redis(settings)),
+    )
+    return Diagnosis([finding for group in groups for finding in group])
+
+
+async def _database(settings: Settings, patience: float) -> list[Finding]:
+    url = settings.address("postgres_url")
+    with closing(await Database.open(url, size=2, timeout=_SERVICE_SECONDS, prepare=False)) as db:
+        server = await describe_server(db)
+        found = postgres.check_server(server, settings)
+        found += await _guarded("slot", postgres.check_slot(db, server, settings))
+        found += await _guarded("publication", postgres.check_publication(db, settings))
+        try:
+            layout = await resolve(db, settings.mapping)
+        except FanlineError as error:
+            return [*found, problem("mapping", str(error))]
+        found += await _guarded("privileges", tables.check_access(db, server, layout, settings))
+        found += await _guarded("mapping", tables.check_mapping(db, layout, settings))
+        found += await _guarded("replica identity", tables.check_identity(db, layout))
+        found += await _guarded("index", tables.check_indexes(db, layout))
+        drift = _guarded("connector config", capture.check_config(server, layout, settings))
+        flow = _guarded("heartbeat", capture.check_heartbeat(db, layout, settings, patience), patience + 20)
+        return found + [finding for group in await asyncio.gather(drift, flow) for finding in group]
+
+
+async def _guarded(check: str, work: Awaitable[list[Finding]], seconds: float = _SERVICE_SECONDS) -> list[Finding]:
+    try:
+        return await asyncio.wait_for(work, seconds)
+    except FanlineError as error:
+        return [problem(check, str(error))]
+    except TimeoutError:
+        return [problem(check, f"no answer in {seconds:g} s")]

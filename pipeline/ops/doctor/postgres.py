@@ -1,0 +1,74 @@
+"""Checks of the server's settings, the slot and the publication."""
+
+from pipeline.ops.doctor.findings import INIT, Finding, ok, or_else, problem, warning
+from pipeline.settings import Settings
+from pipeline.stores.postgres import publications
+from pipeline.stores.postgres.capture import find_slot
+from pipeline.stores.postgres.database import Database, quote
+from pipeline.stores.postgres.server import LIMIT_WAL, OLDEST_POSTGRES, SET_WAL_LEVEL, Server
+
+
+def check_server(server: Server, settings: Settings) -> list[Finding]:
+    found = []
+    if server.version < OLDEST_POSTGRES:
+        found.append(problem("postgres", f"version {server.version} is too old: {OLDEST_POSTGRES} or later is needed"))
+    if server.wal_level != "logical":
+        found.append(problem("wal_level", f"{server.wal_level} carries no rows; restart after the fix", SET_WAL_LEVEL))
+    if server.wal_limit is None:
+        detail = "max_slot_wal_keep_size is unlimited, so a dead connector would fill the disk"
+        found.append((warning if settings.cdc_slot else problem)("wal limit", detail, LIMIT_WAL))
+    if server.jit:
+        detail = "on, so Postgres may spend longer compiling a statement than running it"
+        found.append(warning("jit", detail, f"ALTER ROLE {quote(server.role)} SET jit = off"))
+    return or_else(found, "postgres", f"version {server.version}, a primary, with logical WAL and a limit on it")
+
+
+async def check_slot(db: Database, server: Server, settings: Settings) -> list[Finding]:
+    name, slot = settings.slot, await find_slot(db, settings.slot)
+    renew = "Have your connector make its slot again, and check cdc_slot" if settings.cdc_slot else INIT
+    if slot is None and server.free_slots <= 0:
+        detail = f"`{name}` does not exist, and no slot is free: raise max_replication_slots and restart"
+        return [problem("slot", detail, renew)]
+    if slot is None or slot.lost:
+        return [problem("slot", f"`{name}` " + ("has lost WAL that it needs" if slot else "does not exist"), renew)]
+    if not slot.here:
+        return [problem("slot", f"`{name}` belongs to another database", "Choose another FANLINE_NAMESPACE")]
+    holds = f"holds {_megabytes(slot.held or 0)} of WAL"
+    if not slot.active:
+        restart = "Start your connector" if settings.cdc_slot else INIT
+        return [problem("slot", f"nothing reads `{name}`, which {holds}", restart)]
+    if server.wal_limit and (slot.held or 0) > server.wal_limit / 2:
+        detail = f"`{name}` {holds}, and is lost at {_megabytes(server.wal_limit)}"
+        return [warning("slot", detail, "Look for a long transaction in pg_stat_activity, and run `fanline status`")]
+    return [ok("slot", f"`{name}` is active and {holds}")]
+
+
+async def check_publication(db: Database, settings: Settings) -> list[Finding]:
+    if settings.cdc_slot:
+        return await _check_foreign_publication(db, settings)
+    publication = await publications.own_publication(db, settings)
+    faults = publication.faults(settings) if publication else ["it does not exist"]
+    if faults:  # by hand, the repair would leave feeds without the changes that were missed
+        return [problem("publication", "; ".join(faults), INIT)]
+    return [ok("publication", "every write to posts and follows, and no other table of the application")]
+
+
+async def _check_foreign_publication(db: Database, settings: Settings) -> list[Finding]:
+    publication = await publications.foreign_publication(db, settings)
+    if publication is None:
+        return [warning("publication", "there is none, so what your connector carries was not checked")]
+    name, found = quote(publication.name), []
+    if lacking := publication.lacks(settings):
+        detail = f"{name} lacks {publications.listed(lacking)}; a partitioned table needs publish_via_partition_root"
+        fixes = (publications.statement_to_add(publication, settings), "fanline rebuild --all --execute")
+        found.append(problem("publication", detail, *fixes))
+    if not publication.every_operation:
+        fix = f"ALTER PUBLICATION {name} SET (publish = 'insert, update, delete, truncate')"
+        found.append(problem("publication", f"{name} leaves out some kinds of write", fix))
+    if publication.filtered:
+        found.append(warning("publication", f"{name} has a row filter or a column list, which must spare the mapping"))
+    return or_else(found, "publication", f"{name} carries every table that Fanline needs")
+
+
+def _megabytes(size: int) -> str:
+    return f"{size / 2**20:,.0f} MB"

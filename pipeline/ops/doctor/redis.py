@@ -1,0 +1,43 @@
+"""Checks of every Redis primary."""
+
+from collections.abc import Iterator
+
+from pipeline.ops.doctor.findings import Finding, or_else, problem, warning
+from pipeline.settings import Settings
+from pipeline.stores.redis.server_facts import RedisFacts, describe_redis, plain_client
+
+_OLDEST = 7
+_LONGEST_MEMBER = 64  # bytes: Redis's default, under which every entry and marker fits
+_EVICT = "CONFIG SET maxmemory-policy volatile-lru"
+
+
+async def check_redis(settings: Settings) -> list[Finding]:
+    client = plain_client(settings)
+    try:
+        servers = await describe_redis(client)
+    finally:
+        await client.close()
+    found = {each.detail: each for server in servers for each in _faults(server, settings)}
+    return or_else(found.values(), "redis", f"version {servers[0].version}, evicts when full, and keeps feeds compact")
+
+
+def _faults(server: RedisFacts, settings: Settings) -> Iterator[Finding]:
+    if int(server.version.partition(".")[0]) < _OLDEST:
+        yield problem("redis", f"version {server.version} is too old: {_OLDEST} or later is needed")
+    if not server.is_primary:
+        yield problem("redis", "it is a replica", "Point FANLINE_REDIS_URL at the primary")
+    if server.is_cluster and not settings.redis_cluster:
+        yield problem("redis", "it is one node of a cluster", "Set FANLINE_REDIS_CLUSTER=true")
+    if not server.memory_limit:
+        detail = "no maxmemory, so it grows until the host is full"
+        yield warning("redis memory", detail, "CONFIG SET maxmemory 4gb", _EVICT)
+    elif server.policy == "noeviction":
+        yield problem("redis memory", "noeviction: once it is full, no new feed is cached", _EVICT)
+    if not server.compact:
+        yield warning(
+            "redis encoding", f"CONFIG GET gave nothing: see that zset-max-listpack-entries >= {settings.feed_cap}"
+        )
+    for name, least in (("zset-max-listpack-entries", settings.feed_cap), ("zset-max-listpack-value", _LONGEST_MEMBER)):
+        if (limit := server.compact.get(name, least)) < least:
+            detail = f"{name} is {limit}, under {least}, so full feeds take several times the memory"
+            yield problem("redis encoding", detail, f"CONFIG SET {name} {least}")

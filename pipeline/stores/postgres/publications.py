@@ -1,0 +1,89 @@
+"""The publication: what it must carry, how it falls short, and the statements that put it right."""
+
+from typing import NamedTuple
+
+from pipeline.settings import Settings
+from pipeline.stores.postgres import ledger
+from pipeline.stores.postgres.database import Database, quote
+
+TableName = tuple[str, str]
+
+_OPTIONS = "publish = 'insert, update, delete, truncate', publish_via_partition_root = true"
+
+# Postgres 14 has neither row filters nor column lists, so they are looked up by name.
+_PUBLICATIONS = """
+SELECT p.pubname, p.pubinsert AND p.pubupdate AND p.pubdelete AND p.pubtruncate, p.pubviaroot, p.puballtables,
+       EXISTS (SELECT FROM pg_publication_rel r WHERE r.prpubid = p.oid
+               AND coalesce(to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') IS NOT NULL),
+       t.schemas, t.names
+FROM pg_publication p, LATERAL (
+    SELECT array_agg(schemaname::text) AS schemas, array_agg(tablename::text) AS names
+    FROM pg_publication_tables WHERE pubname = p.pubname
+) t ORDER BY 1"""
+
+
+class Publication(NamedTuple):
+    name: str
+    every_operation: bool
+    via_root: bool
+    all_tables: bool
+    filtered: bool
+    tables: frozenset[TableName]
+
+    def lacks(self, settings: Settings) -> list[TableName]:
+        return [table for table in published_tables(settings) if table not in self.tables]
+
+    def faults(self, settings: Settings) -> list[str]:
+        """How it differs from the one that `init` makes."""
+        lacking, extra = self.lacks(settings), sorted(self.tables - set(published_tables(settings)))
+        faults = {
+            f"it lacks {listed(lacking)}": bool(lacking),
+            f"it also carries {listed(extra[:5])}": bool(extra),
+            "it leaves out some kinds of write": not self.every_operation,
+            "it publishes partitions under their own names": not self.via_root,
+            "it has a row filter or a column list": self.filtered,
+        }
+        return [fault for fault, found in faults.items() if found]
+
+
+def published_tables(settings: Settings) -> list[TableName]:
+    mapped = [(each.schema_name, each.table) for each in (settings.mapping.posts, settings.mapping.follows)]
+    return [*mapped, *((settings.namespace, table) for table in ledger.PUBLISHED_TABLES)]
+
+
+def listed(tables: list[TableName]) -> str:
+    return ", ".join(f"{quote(schema)}.{quote(table)}" for schema, table in tables)
+
+
+async def own_publication(db: Database, settings: Settings) -> Publication | None:
+    return next((each for each in await _publications(db) if each.name == settings.namespace), None)
+
+
+async def foreign_publication(db: Database, settings: Settings) -> Publication | None:
+    """Postgres does not record which publication a slot's reader uses, so this is the one that fits best."""
+    found = sorted(await _publications(db), key=lambda each: (each.name != settings.cdc_slot, each.all_tables))
+    return min(found, key=lambda each: len(each.lacks(settings)), default=None)
+
+
+def statements_for(publication: Publication | None, settings: Settings) -> list[str]:
+    """It lists no columns: with REPLICA IDENTITY FULL that would make the application's updates fail."""
+    name, tables = quote(settings.namespace), listed(published_tables(settings))
+    create = f"CREATE PUBLICATION {name} FOR TABLE {tables} WITH ({_OPTIONS})"
+    if publication is None:
+        return [create]
+    if publication.all_tables:
+        return [f"DROP PUBLICATION {name}", create]
+    if publication.faults(settings):
+        return [f"ALTER PUBLICATION {name} SET TABLE {tables}", f"ALTER PUBLICATION {name} SET ({_OPTIONS})"]
+    return []
+
+
+def statement_to_add(publication: Publication, settings: Settings) -> str:
+    return f"ALTER PUBLICATION {quote(publication.name)} ADD TABLE {listed(publication.lacks(settings))}"
+
+
+async def _publications(db: Database) -> list[Publication]:
+    return [
+        Publication(row[0], row[1], row[2], row[3], row[4], frozenset(zip(row[5] or (), row[6] or (), strict=True)))
+        for row in await db.rows(_PUBLICATIONS)
+    ]

@@ -1,0 +1,75 @@
+"""What the Postgres server and its roles allow: the facts behind `init`'s refusals and `doctor`'s checks."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from pipeline.stores.postgres import ledger
+from pipeline.stores.postgres.database import Database, quote
+from pipeline.stores.postgres.layout import Relation
+
+OLDEST_POSTGRES = 14
+SET_WAL_LEVEL = "ALTER SYSTEM SET wal_level = logical"
+LIMIT_WAL = "ALTER SYSTEM SET max_slot_wal_keep_size = '10GB'; SELECT pg_reload_conf()"
+
+
+class Server(NamedTuple):
+    """`wal_limit` is in bytes, and None if a slot may hold any amount."""
+
+    version: int
+    database: str
+    role: str
+    wal_level: str
+    wal_limit: int | None
+    free_slots: int
+    jit: bool
+
+
+async def describe_server(db: Database) -> Server:
+    rows = await db.rows(
+        """SELECT current_setting('server_version_num')::int / 10000, current_database(), current_user,
+                  current_setting('wal_level'), nullif(pg_size_bytes(current_setting('max_slot_wal_keep_size')), -1),
+                  current_setting('max_replication_slots')::int - (SELECT count(*) FROM pg_replication_slots),
+                  pg_jit_available()"""
+    )
+    return Server(*rows[0])
+
+
+async def may_replicate(db: Database, role: str) -> bool:
+    """Amazon RDS grants the right through a role of its own."""
+    statement = """
+        SELECT r.rolsuper OR r.rolreplication OR EXISTS (
+            SELECT FROM pg_roles g WHERE g.rolname = 'rds_replication' AND pg_has_role(r.oid, g.oid, 'MEMBER'))
+        FROM pg_roles r WHERE r.rolname = $1"""
+    return bool(await db.value(statement, role))
+
+
+async def missing_reads(db: Database, role: str, relation: Relation, columns: Iterable[str]) -> list[str]:
+    """The grants without which the role cannot read these columns."""
+    unreadable = await db.value(
+        "SELECT ARRAY(SELECT c FROM unnest($3::text[]) c WHERE NOT has_column_privilege($1, $2::oid, c, 'SELECT'))",
+        *(role, relation.oid, list(columns)),
+    )
+    grant = f"GRANT SELECT ({', '.join(map(quote, unreadable))}) ON {relation.sql} TO {quote(role)}"
+    return await _missing_usage(db, role, relation.schema) + [grant] * bool(unreadable)
+
+
+async def missing_writes(db: Database, role: str, namespace: str, tables: Iterable[str] = ledger.TABLES) -> list[str]:
+    """The grants that the role lacks on Fanline's own tables."""
+    rows = await db.rows(
+        """SELECT DISTINCT c.relname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,
+                  unnest(ARRAY['SELECT', 'INSERT', 'UPDATE']) wanted
+           WHERE n.nspname = $2 AND c.relname = ANY ($3::name[]) AND NOT has_table_privilege($1, c.oid, wanted)""",
+        *(role, namespace, list(tables)),
+    )
+    grants = [f"GRANT SELECT, INSERT, UPDATE ON {quote(namespace)}.{quote(row[0])} TO {quote(role)}" for row in rows]
+    return await _missing_usage(db, role, namespace) + grants
+
+
+async def hides_rows(db: Database, relation: Relation) -> bool:
+    return bool(await db.value("SELECT row_security_active($1::oid)", relation.oid))
+
+
+async def _missing_usage(db: Database, role: str, schema: str) -> list[str]:
+    statement = "SELECT NOT has_schema_privilege($1, oid, 'USAGE') FROM pg_namespace WHERE nspname = $2"
+    lacking = await db.value(statement, role, schema)
+    return [f"GRANT USAGE ON SCHEMA {quote(schema)} TO {quote(role)}"] if lacking else []
