@@ -13,6 +13,8 @@ from pipeline.dev.demo.interrupts import Interrupts
 from pipeline.dev.demo.show import show
 from pipeline.errors import FanlineError
 
+_STOPPED = "Stopped, and its data removed."
+
 
 @click.command()
 @click.option("--keep", is_flag=True, help="Afterwards, keep it running with a page to play on, until Ctrl-C.")
@@ -30,7 +32,8 @@ def demo(keep: bool) -> None:
     try:
         show(Console(), interrupts, keep=keep)
     except KeyboardInterrupt:
-        click.echo("Stopped. The services and their data are gone.", err=True)
+        click.echo(_STOPPED, err=True)
         sys.exit(128 + (interrupts.received or signal.SIGINT))
     except OSError as error:
         raise FanlineError(f"Cannot run the demo: {error}") from error
+    click.echo(_STOPPED if keep else f"\n{_STOPPED} To play with it in a browser: fanline demo --keep")

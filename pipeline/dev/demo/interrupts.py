@@ -7,6 +7,8 @@ from contextlib import contextmanager
 
 import uvloop
 
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
 
 class Interrupts:
     """The first signal becomes KeyboardInterrupt, but only inside `allowed` or `run`. Later ones are dropped."""
@@ -14,7 +16,7 @@ class Interrupts:
     def __init__(self) -> None:
         self.received: int | None = None
         self._react: Callable[[], object] | None = None
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        for number in _SIGNALS:
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 signal.signal(number, self._receive)
 
@@ -44,6 +46,8 @@ class Interrupts:
     def _receive(self, number: int, frame: object) -> None:
         if self.received is None:
             self.received = number
+            for each in _SIGNALS:
+                signal.signal(each, signal.SIG_IGN)
             if self._react:
                 self._react()
 

@@ -14,6 +14,7 @@ from pipeline.dev.demo.board import Board
 from pipeline.dev.demo.cast import CELEBRITY, LARGE, WATCHERS, Cast, authors_of
 from pipeline.dev.demo.children import Child, child
 from pipeline.dev.demo.client import PATIENCE, Client, in_time
+from pipeline.dev.demo.lanes import watch_lanes
 from pipeline.ops import install
 from pipeline.ops.wait import wait
 from pipeline.patience import patiently
@@ -38,6 +39,10 @@ class Scene:
 
     async def catch_up(self) -> None:
         await wait(self.reader.backend, PATIENCE)
+
+    async def watch(self) -> None:
+        """Follows the lanes until it is cancelled, and raises if the worker or the server stops."""
+        await alongside(watch_lanes(self.reader.settings, self.board), *(each.watch() for each in self.children))
 
     async def is_pulled(self, author: int) -> bool:
         return bool(await self.reader.backend.ledger.pulled_among([author]))

@@ -1,7 +1,9 @@
 """The demo from start to end."""
 
+import asyncio
 import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from rich.console import Console
@@ -9,6 +11,7 @@ from rich.console import Console
 from pipeline.dev.demo.cast import AUTHORS, FIRST_READER, Cast
 from pipeline.dev.demo.check import check
 from pipeline.dev.demo.interrupts import Interrupts
+from pipeline.dev.demo.page import serve_page
 from pipeline.dev.demo.scene import Scene, alongside, set_scene
 from pipeline.dev.demo.screen import Screen
 from pipeline.dev.demo.story import ACTS
@@ -41,11 +44,16 @@ async def perform(variables: Mapping[str, str], folder: Path, cast: Cast, screen
             await act(scene)
         screen.sum_up()
 
+    async def stay(scene: Scene) -> None:
+        async with serve_page(scene) as page:
+            screen.invite(page, _things_to_try(write_shell_file(folder, variables), scene.client.server))
+            await scene.watch()
+
     async with set_scene(variables, folder, cast, screen.board) as scene:
-        await alongside(play(scene), *(each.watch() for each in scene.children))
+        await alongside(play(scene), scene.watch())
         if keep:
-            screen.invite(scene.client.server, _things_to_try(write_shell_file(folder, variables), scene.client.server))
-            await alongside(*(each.watch() for each in scene.children))
+            with suppress(asyncio.CancelledError):  # the way it is meant to end
+                await stay(scene)
 
 
 def _things_to_try(shell_file: Path, server: str) -> list[str]:

@@ -1,0 +1,28 @@
+"""`fanline demo` in small, on the services in the environment. One feed loses a post just before the check."""
+
+import os
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+
+from pipeline.cli.main import main
+from pipeline.dev.demo import show
+from pipeline.dev.demo.cast import FIRST_READER, Cast
+from pipeline.stores.redis.keys import Kind
+
+
+async def lose_a_post(scene):
+    await scene.catch_up()
+    backend = scene.reader.backend
+    assert await backend.redis.redis.zremrangebyrank(backend.keys.one(Kind.FEED, FIRST_READER), 1, 1) == 1
+
+
+if __name__ == "__main__":
+    variables = {name: value for name, value in os.environ.items() if name.startswith("FANLINE_")}
+    stack = SimpleNamespace(up=lambda progress: None, env=lambda: variables, directory=Path.cwd())
+    small = partial(Cast, quiet_seconds=0.2, storm_seconds=0.5, feeds_checked=6)
+    show.throwaway_stack = lambda: nullcontext(stack)
+    show.Cast = lambda *_: small(int(variables["FANLINE_PULL_ABOVE"]), int(variables["FANLINE_PUSH_BELOW"]))
+    show.ACTS = (*show.ACTS, lose_a_post)
+    main()
