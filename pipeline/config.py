@@ -72,6 +72,8 @@ def _explain(error: ErrorDetails, variables: dict[str, Any], path: str | Path | 
     if not steps:
         return message
     place = f"FANLINE_{steps[0].upper()}" if steps[0] in variables else f"{path}: `{'.'.join(steps)}`"
+    if error["type"] == "extra_forbidden" and len(steps) > 1 and steps[-1] in Settings.model_fields:
+        return f"{place} is not a setting. Move `{steps[-1]}` above the first [section] of the file."
     if error["type"] == "extra_forbidden":
         return f"{place} is not a setting. {nearest(steps[-1], _keys_under(steps[:-1]))}"
     return f"{place}: {message}"

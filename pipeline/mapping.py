@@ -5,12 +5,16 @@ The defaults describe the starter schema.
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+_LONGEST_NAME = 63
 
 
 def _by_name(value: Any) -> Any:
     if isinstance(value, list) and all(isinstance(name, str) for name in value):
         return {name: name for name in value}
+    if not isinstance(value, dict):
+        raise ValueError('expected a list of columns, such as ["body"], or a table such as { text = "body" }')
     return value
 
 
@@ -20,8 +24,25 @@ def _switch(value: Any) -> Any:
     return value
 
 
+def _text(value: str) -> str:
+    if not value.strip():
+        raise ValueError("it must not be empty. A rule that always holds is written `true`")
+    if "\0" in value:
+        raise ValueError("Postgres takes no NUL character")
+    return value
+
+
+def _short(name: str) -> str:
+    if len(name.encode()) > _LONGEST_NAME:
+        raise ValueError(f"Postgres cuts a name at {_LONGEST_NAME} bytes, so choose a shorter one")
+    return name
+
+
+Rule = Annotated[str, AfterValidator(_text)]
+Name = Annotated[str, Field(min_length=1), AfterValidator(_text), AfterValidator(_short)]
+
 # Response key to column. A plain list of columns keeps their names.
-Fields = Annotated[dict[str, str], BeforeValidator(_by_name)]
+Fields = Annotated[dict[Name, Name], BeforeValidator(_by_name)]
 
 
 class Section(BaseModel):
@@ -29,48 +50,48 @@ class Section(BaseModel):
 
 
 class Table(Section):
-    schema_name: str = Field("public", alias="schema")
-    table: str
+    schema_name: Name = Field("public", alias="schema")
+    table: Name
 
 
 class Posts(Table):
-    table: str = "posts"
-    id: str = "id"
-    author: str = "author_id"
-    created_at: str = "created_at"
+    table: Name = "posts"
+    id: Name = "id"
+    author: Name = "author_id"
+    created_at: Name = "created_at"
     order_by: Literal["created_at", "id"] = "created_at"
-    time_zone: str | None = None
+    time_zone: Name | None = None
     fields: Fields = {"body": "body"}
-    candidate: str = "p.deleted_at IS NULL AND NOT p.is_private"
-    visible: str | None = None
+    candidate: Rule = "p.deleted_at IS NULL AND NOT p.is_private"
+    visible: Rule | None = None
 
 
 class Follows(Table):
-    table: str = "follows"
-    follower: str = "follower_id"
-    followee: str = "followee_id"
-    counts: str = "true"
+    table: Name = "follows"
+    follower: Name = "follower_id"
+    followee: Name = "followee_id"
+    counts: Rule = "true"
 
 
 class Users(Table):
-    table: str = "users"
-    id: str = "id"
+    table: Name = "users"
+    id: Name = "id"
     fields: Fields = {"handle": "handle"}
-    visible: str = "u.suspended_at IS NULL"
+    visible: Rule = "u.suspended_at IS NULL"
 
 
 class Blocks(Table):
-    table: str = "blocks"
-    blocker: str = "blocker_id"
-    blocked: str = "blocked_id"
-    active: str = "true"
+    table: Name = "blocks"
+    blocker: Name = "blocker_id"
+    blocked: Name = "blocked_id"
+    active: Rule = "true"
 
 
 class Mutes(Table):
-    table: str = "mutes"
-    muter: str = "muter_id"
-    muted: str = "muted_id"
-    active: str = "m.expires_at IS NULL OR m.expires_at > now()"
+    table: Name = "mutes"
+    muter: Name = "muter_id"
+    muted: Name = "muted_id"
+    active: Rule = "m.expires_at IS NULL OR m.expires_at > now()"
 
 
 class Mapping(Section):

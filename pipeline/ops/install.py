@@ -67,7 +67,8 @@ async def install(settings: Settings, options: Options, say: Callable[[str], Non
             if settings.cdc_slot:
                 await foreign.check_topics(broker, settings)
             say("Setting up Postgres")
-            await _set_up_postgres(admin, settings, options)
+            with provision.as_administrator():
+                await _set_up_postgres(admin, settings, options)
             say("Creating topics")
             await broker.create(TopicNames(settings).specs())
             if settings.cdc_slot:

@@ -1,9 +1,14 @@
 """The SQL of `init` and `uninstall`."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.resources import files
 from urllib.parse import parse_qs, unquote, urlsplit
 
+import asyncpg
+
+from pipeline.errors import FanlineError, Unavailable
 from pipeline.settings import Settings
 from pipeline.stores.postgres import ledger
 from pipeline.stores.postgres.database import Database, literal, quote
@@ -52,6 +57,20 @@ def _other_role(settings: Settings, url: str) -> str | None:
     """The quoted role of a URL, unless it is the administrator."""
     role = role_in(url)
     return quote(role) if role and role != role_in(admin_url(settings)) else None
+
+
+@contextmanager
+def as_administrator() -> Iterator[None]:
+    """Says what the role needs, if Postgres refuses it something."""
+    try:
+        yield
+    except Unavailable as error:
+        if not isinstance(error.__cause__, asyncpg.InsufficientPrivilegeError):
+            raise
+        raise FanlineError(
+            f"{error}. `init` needs a role that owns the posts and follows tables, and has CREATE and TEMPORARY "
+            "on the database: give one in FANLINE_POSTGRES_ADMIN_URL."
+        ) from None
 
 
 async def execute(db: Database, statements: list[str]) -> None:

@@ -1,0 +1,139 @@
+import json
+from importlib.resources import files
+from urllib.parse import urlsplit
+
+import pytest
+
+from pipeline.errors import FanlineError
+from pipeline.ops import install
+from pipeline.ops.uninstall import uninstall
+from pipeline.reader import FeedReader
+from pipeline.stores.kafka.connect import Connect
+from tests.mapping.churn import shape_of
+from tests.mapping.footprint import connect, footprint
+from tests.support.site import Site
+from tests.support.waiting import eventually
+
+STARTER = (files("pipeline.stores.postgres") / "starter.sql").read_text()
+WITHOUT_FULL = "\n".join(line for line in STARTER.splitlines() if "REPLICA IDENTITY" not in line)
+EVERYTHING = {"slot", "publication", "schema", "topics", "groups", "keys", "connector"}
+
+
+def password_of(site):
+    return urlsplit(site.url).password
+
+
+async def test_a_whole_life_on_tables_that_already_hold_data(new_site):
+    site = await new_site(schema=WITHOUT_FULL, init=False)
+    await site.follow(1, 2)
+    old = await site.post(2, 3)
+    shape, rows = await shape_of(site), await site.db.fetch("SELECT xmin, * FROM posts")
+
+    planned = await site.fanline("init", "--starter-schema", "--dry-run")
+    assert planned.code == 0, planned
+    for part in ("CREATE PUBLICATION", "pg_create_logical_replication_slot", f"{site.name}.changes", "pgoutput"):
+        assert part in planned.out
+    assert password_of(site) not in planned.out + planned.err
+    assert await footprint(site) == set()
+
+    await site.init(starter_schema=True)
+    assert await site.walk(1) == old[::-1]
+    assert (await shape_of(site), await site.db.fetch("SELECT xmin, * FROM posts")) == (shape, rows)
+
+    epoch = await site.epoch()
+    again = await site.fanline("init", "--starter-schema")
+    assert again.code == 0, again
+    assert await site.epoch() == epoch
+    await site.start_worker()
+    (new,) = await site.post(2)
+    await site.wait()
+    assert await site.stored(1) == [new, *old[::-1]]
+    await site.stop_workers()
+
+    listed = await site.fanline("uninstall", "--json")
+    assert f"replication slot {site.name}" in listed.json["parts"]
+    assert await footprint(site) == EVERYTHING
+    config = await Connect(site.settings).config()
+    assert (await site.fanline("uninstall", "--execute")).code == 0
+    assert await footprint(site) == set()
+    assert await uninstall(site.settings, execute=True) == []
+    assert await shape_of(site) == shape
+
+    await connect(site, "POST", "", {"name": site.name, "config": config, "initial_state": "STOPPED"})
+    assert await connect(site, "GET", f"/{site.name}/offsets") == {"offsets": []}
+    await connect(site, "DELETE", f"/{site.name}")
+
+    await site.init()
+    await site.post(2)
+    await eventually(lambda: site.records("cdc.public.posts"))
+    await site.assert_exact(1)
+
+
+async def test_without_connect_it_prints_a_connector_that_works(new_site):
+    site = await new_site(init=False, connect_url=None)
+    planned = await install.plan(site.settings, starter_schema=True)
+    assert await site.db.fetchval("SELECT to_regclass('posts')") is None
+    result = await site.fanline("init", "--starter-schema")
+    assert result.code == 0, result
+    assert password_of(site) not in result.out + result.err
+    assert json.loads(result.out) == planned.connector
+
+    await site.follow(1, 2)  # the slot keeps it until there is a connector
+    site.values["connect_url"] = site.services["FANLINE_CONNECT_URL"]
+    document = result.json
+    document["config"]["database.password"] = password_of(site)
+    await connect(site, "POST", "", document)
+    assert len(await eventually(lambda: site.records("cdc.public.follows"), every=0.2)) == 1
+
+
+async def test_two_namespaces_on_one_database_never_meet(new_site, tmp_path):
+    """The second tries out a rule, has a name that begins like the first's, and is then removed."""
+    site = await new_site(workers=0)
+    trial = Site(site.services, tmp_path, config="[mapping]\nown_posts = true").settings.model_copy(
+        update={"namespace": f"{site.name}_trial", "postgres_url": site.settings.postgres_url}
+    )
+    await site.follow(1, 2)
+    theirs, own = await site.post(2), await site.post(1)
+    assert await site.walk(1) == theirs
+    epoch, before = await site.epoch(), await footprint(site)
+    try:
+        await install.install(trial, install.Options(), lambda step: None)
+        async with FeedReader(trial) as reader:
+            assert [item["id"] for item in (await reader.read(1)).items] == own + theirs
+        assert (await site.reader.read(1)).source == "cache"
+        assert (await site.epoch(), await footprint(site)) == (epoch, before)
+
+        await uninstall(site.settings, execute=True)
+        assert await footprint(site) == set()
+        assert await footprint(site, trial.namespace) == EVERYTHING - {"groups"}
+    finally:
+        await uninstall(trial, execute=True)
+
+
+async def test_a_changed_rule_is_adopted_by_init_alone(new_site):
+    site = await new_site()
+    await site.follow(1, 2)
+    public, private = await site.post(2, 2)
+    await site.db.execute(f"UPDATE posts SET is_private = true WHERE id = {private}")
+    await site.wait()
+    assert await site.walk(1) == [public]
+    old_reader, (old_worker,), epoch = site.reader, site.workers, await site.epoch()
+
+    site.config = "[mapping.users]\nvisible = 'u.id <> 2'"  # it only filters reads, so nothing stored is affected
+    await site.open_reader()
+    page = await site.reader.read(1)
+    assert (page.items, page.source, await site.epoch()) == ([], "cache", epoch)
+
+    site.config = "[mapping.posts]\ncandidate = 'p.deleted_at IS NULL'"
+    with pytest.raises(FanlineError, match="run `fanline init` to adopt"):
+        await site.open_reader()
+    await site.init()
+    assert await site.walk(1) == [private, public]
+    assert (await old_reader.backend.db.value(f"SELECT epoch FROM {site.name}.state")) > epoch
+    assert await old_worker.exit_code() == 1
+    assert "fanline init" in old_worker.log
+    for _ in range(2):
+        page = await old_reader.read(1)
+        assert [item["id"] for item in page.items] == [public]
+    assert page.source == "database"
+    assert await site.walk(1) == [private, public]

@@ -1,0 +1,92 @@
+"""`init` refuses what would harm the database or make feeds wrong, before it has made anything."""
+
+import asyncio
+
+import asyncpg
+import pytest
+
+from pipeline.dev.stack.postgres import Postgres
+from pipeline.errors import FanlineError, UsageError
+from pipeline.ops import install
+from pipeline.ops.doctor import examine
+from pipeline.ops.uninstall import uninstall
+from tests.mapping.footprint import footprint
+from tests.mapping.test_install import WITHOUT_FULL
+
+NO_KEY = "ALTER TABLE follows DROP CONSTRAINT follows_pkey"
+
+
+async def init(site, **options):
+    return await install.install(site.settings, install.Options(**options), lambda step: None)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (NO_KEY, "public.follows has no primary key"),
+        (f"{NO_KEY}, ADD PRIMARY KEY (follower_id, followee_id) DEFERRABLE", "public.follows has no primary key"),
+        ("ALTER TABLE follows RENAME TO f; CREATE VIEW follows AS TABLE f", "must be a table"),
+        ("CREATE TABLE archive () INHERITS (posts)", "inheritance parent"),
+    ],
+)
+async def test_a_table_that_cannot_be_published(new_site, change, message):
+    site = await new_site(schema=f"{WITHOUT_FULL}; {change}", init=False)
+    with pytest.raises(FanlineError, match=message):
+        await init(site)
+    assert await footprint(site) == set()
+    await site.db.execute("DELETE FROM follows")
+
+
+async def test_the_applications_own_schema_and_slot_are_left_alone(new_site):
+    site = await new_site(schema=WITHOUT_FULL, init=False)
+    await site.db.execute(f"CREATE SCHEMA {site.name} CREATE TABLE state (precious int)")
+    with pytest.raises(UsageError, match="Choose another FANLINE_NAMESPACE"):
+        await init(site)
+    assert await uninstall(site.settings, execute=True) == []
+
+    await site.db.execute("SELECT pg_create_logical_replication_slot($1, 'pgoutput')", site.name)
+    try:
+        with pytest.raises(FanlineError, match="Nothing shows that the slot"):
+            await uninstall(site.settings, execute=True)
+        assert await footprint(site) == {"schema", "slot"}
+    finally:
+        await site.db.execute("SELECT pg_drop_replication_slot($1)", site.name)
+
+
+async def test_a_namespace_cannot_serve_two_databases(new_site):
+    first = await new_site(workers=0, connect_url=None)
+    second = await new_site(schema=WITHOUT_FULL, init=False)
+    settings = second.settings.model_copy(update={"namespace": first.name})
+    with pytest.raises(UsageError, match="another database has the slot"):
+        await install.install(settings, install.Options(), lambda step: None)
+    with pytest.raises(FanlineError, match="another database"):
+        await uninstall(settings, execute=True)
+    assert await footprint(first) == {"slot", "publication", "schema", "topics"}
+
+
+async def test_unlimited_wal_and_a_replica(new_site, stack, private_stack, monkeypatch):
+    usual = Postgres._settings
+    monkeypatch.setattr(Postgres, "_settings", lambda self: usual(self) | {"max_slot_wal_keep_size": -1, "jit": "on"})
+    await asyncio.to_thread(private_stack.up, only=["postgres"])
+    url = private_stack.env()["FANLINE_POSTGRES_URL"]
+    site = await new_site(init=False, connect_url=None)
+    site.values["postgres_url"] = url
+
+    refused = await site.fanline("init", "--starter-schema")
+    assert refused.code == 1
+    assert "ALTER SYSTEM SET max_slot_wal_keep_size" in refused.err
+    connection = await asyncpg.connect(url)
+    assert await connection.fetchval("SELECT to_regclass('posts')") is None
+    await connection.close()
+    assert ("wal limit", "problem") in [(each.check, each.level) for each in (await examine(site.settings)).checks]
+    assert await init(site, starter_schema=True, allow_unlimited_wal=True)
+    await uninstall(site.settings, execute=True)
+
+    await asyncio.to_thread(private_stack.down)
+    (private_stack.directory / "postgres" / "data" / "standby.signal").touch()
+    await asyncio.to_thread(private_stack.up, only=["postgres"])
+    for start in (init(site, allow_unlimited_wal=True), site.open_reader()):
+        with pytest.raises(FanlineError, match="Postgres is a replica"):
+            await start
+    assert any("is a replica" in each.detail for each in (await examine(site.settings)).checks)
+    site.values["postgres_url"] = site.url
