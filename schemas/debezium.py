@@ -57,6 +57,9 @@ def _payload(data: bytes | None, part: str) -> Row | None:
         )
     try:
         body = orjson.loads(data)
+        orjson.dumps(body)  # it refuses 255 levels, long before comparing or printing them would overflow the stack
+    except orjson.JSONEncodeError:
+        raise BadRecord(f"the {part} is nested far more deeply than any row") from None
     except orjson.JSONDecodeError as error:
         raise BadRecord(f"the {part} is not JSON: {error}") from None
     if isinstance(body, dict) and body.keys() == {"schema", "payload"}:

@@ -98,7 +98,7 @@ class Decoder(Generic[M]):
             message: M = self._decoder.decode(value or b"")
         except (ValueError, RecursionError) as error:
             _refuse_newer(value or b"")
-            raise BadRecord(f"not a message that this topic carries: {error}") from None
+            raise BadRecord(f"not a message that this topic carries: {error!s:.200}") from None
         return message
 
 

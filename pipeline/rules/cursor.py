@@ -26,7 +26,7 @@ def encode(span: Span) -> str:
 def decode(cursor: str, entries: EntryCodec, what: str = "cursor") -> Span:
     try:
         body = base64.urlsafe_b64decode(cursor[:_LONGEST] + "==")[1:-4]
-    except ValueError:
+    except (ValueError, TypeError):
         body = b""
     after, until = body[: entries.width], body[entries.width :]
     span = Span(after, until or END)
