@@ -1,0 +1,65 @@
+"""What format 1 left in Kafka, in Redis and with clients still opens. The samples are never edited."""
+
+from types import SimpleNamespace
+
+import msgspec
+import pytest
+
+from pipeline.errors import FanlineError
+from pipeline.stages.lanes import lanes
+from pipeline.stages.processing import attempt
+from schemas.messages import AuthorCounted, Decoder
+from tests.exact.samples import MESSAGES, STANDING
+from tests.exact.sites import Sink, first_page, open_site
+
+# Posts 3, 2 and 1, all of 2020-01-01, and cursors after post 3, and between posts 3 and 1.
+ENTRIES = [bytes.fromhex(f"7ffdc1f8793d9fff7ffffffffffffff{last}") for last in "cde"]
+AFTER, BETWEEN = "AX_9wfh5PZ__f_________wZ7nMZ", "AX_9wfh5PZ__f_________x__cH4eT2f_3_________-jsh6cg"
+MARKER_SCORE = -9007199254740992
+
+
+@pytest.fixture(scope="module")
+async def site(stack, tmp_path_factory):
+    async with open_site(stack.env(), tmp_path_factory.mktemp("formats"), workers=0) as site:
+        await site.follow(1, 2)
+        await site.follow(1, 9)
+        await site.db.execute(
+            """INSERT INTO posts (id, author_id, created_at)
+               SELECT n, (ARRAY[2, 9, 2])[n], '2020-01-01Z' FROM generate_series(1, 3) n"""
+        )
+        await site.assert_exact(7)
+        yield site
+
+
+def record(lane, value):
+    return SimpleNamespace(topic=lane.topics[0], partition=0, offset=0, timestamp=1, key=b"2", value=value, headers=())
+
+
+@pytest.mark.parametrize("name", MESSAGES)
+async def test_messages_are_handled_and_a_later_format_stops_the_worker(site, name):
+    lane = lanes(site.settings)[name]
+    stage = lane.stage(name, site.backend, Sink())
+    assert await attempt(stage, [record(lane, value) for value in MESSAGES[name]]) == []
+    with pytest.raises(FanlineError, match=r"format version 99.*Upgrade"):
+        await attempt(stage, [record(lane, MESSAGES[name][0].replace(b'"version":1', b'"version":99'))])
+
+
+def test_the_classifiers_table_opens():
+    standing = msgspec.structs.asdict(Decoder(AuthorCounted)(STANDING))
+    assert standing.items() >= {"pulled": True, "followers": 11, "posts_a_day": 3}.items()
+
+
+async def test_windows_are_served_as_they_are(site):
+    token, epoch = bytes.fromhex(site.backend.layout.rules) + b"8 random", (await site.epoch()).to_bytes(8)
+    for key, marker, members in [
+        ("f1:{1}:1", b"C" + token + epoch, {ENTRIES[2]: -77, ENTRIES[0]: 0}),
+        ("p1:{1}:1", b"B" + token + bytes(8), {b"9": 0}),
+        ("t1:{9}:9", b"C" + token + epoch, {ENTRIES[1]: 0}),
+    ]:
+        await site.redis.zadd(f"{site.name}:{key}", {marker: MARKER_SCORE, **members})
+    assert await first_page(site, 1) == ["3", "2", "1"]
+
+
+async def test_cursors_go_on_where_they_left_off(site):
+    assert await site.walk(1, cursor=AFTER) == ["2", "1"]
+    assert await site.walk(1, cursor=BETWEEN) == ["2"]

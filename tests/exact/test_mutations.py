@@ -1,0 +1,102 @@
+"""The simulator notices when any one of the design's six rules is broken."""
+
+from importlib.resources import files
+
+import pytest
+
+from pipeline.reader import walk
+from pipeline.rules import window
+from pipeline.stores.postgres.fragments import Fragments
+from pipeline.stores.postgres.ledger import Ledger
+from pipeline.stores.postgres.rereads import Rereads
+from pipeline.stores.redis import writes
+from pipeline.stores.redis.writes import WindowWrites
+from tests.exact.simulator.checks import Leaked, Missing, Wrong
+from tests.exact.simulator.simulation import Simulation
+from tests.exact.sites import keys_of, open_site
+
+pytestmark = pytest.mark.timeout(600)
+
+
+def edit_lua(patch, old, new):
+    folder = files("pipeline.stores.redis") / "scripts"
+
+    def script(name, keys, *args):
+        source = (folder / "common.lua").read_text() + (folder / f"{name}.lua").read_text()
+        return ("EVAL", source.replace(old, new), len(keys), *keys, *args)
+
+    assert any(old in each.read_text() for each in folder.iterdir()), f"no script has {old!r}"
+    patch.setattr(writes, "script", script)
+
+
+def rule_1_a_removal_believes_its_event(patch):
+    async def nothing(self, statement, pairs):
+        return set()
+
+    patch.setattr(Rereads, "_held", nothing)
+
+
+def rule_2_a_trim_leaves_the_floor(patch):
+    edit_lua(patch, "return kept, raise_floor(key, kept, floor)", "return kept, floor_of(marker_of(key))")
+
+
+def rule_2_a_merge_trusts_the_deepest_window(patch):
+    def merge(windows, *args):
+        floor = max(each.floor for each in windows)
+        return window.merge([window.Window(b"", True, 0, floor, each.entries) for each in windows], *args)
+
+    patch.setattr(walk, "merge", merge)
+
+
+def rule_3_a_write_creates_a_window(patch):
+    edit_lua(patch, "if size == 0 then", "if false then")
+
+
+def rule_4_removal_has_no_tombstone(patch):
+    async def remove(self, kind, jobs, still_held):
+        pairs = [(owner, member) for owners, members in jobs for owner in owners for member in members]
+        if gone := pairs and set(pairs) - await still_held(pairs):
+            await self._client.run([("ZREM", self._keys.one(kind, owner), member) for owner, member in gone])
+
+    patch.setattr(WindowWrites, "remove", remove)
+
+
+def rule_5_a_read_trusts_what_is_stored(patch):
+    patch.setattr(Fragments, "shown_to", lambda self, me: f"{self.shown} AND {self.receives(me, self.author)}")
+
+
+def rule_6_a_lost_record_leaves_the_epoch(patch):
+    async def leave(self, *args):
+        return False
+
+    patch.setattr(Ledger, "raise_epoch", leave)
+
+
+@pytest.fixture(scope="module")
+async def site(stack, tmp_path_factory):
+    async with open_site(stack.env(), tmp_path_factory.mktemp("mutations"), workers=0, partitions=1) as site:
+        yield site
+
+
+@pytest.mark.parametrize(
+    ("mutation", "symptom"),
+    [
+        (rule_1_a_removal_believes_its_event, Missing),
+        (rule_2_a_trim_leaves_the_floor, Missing),
+        (rule_2_a_merge_trusts_the_deepest_window, Missing),
+        (rule_3_a_write_creates_a_window, Leaked),
+        (rule_4_removal_has_no_tombstone, Missing),
+        (rule_5_a_read_trusts_what_is_stored, Wrong),
+        (rule_6_a_lost_record_leaves_the_epoch, Missing),
+    ],
+)
+async def test_a_broken_rule_is_caught(site, monkeypatch, mutation, symptom):
+    await site.db.execute(f"DELETE FROM users; DELETE FROM {site.name}.modes")
+    for key in await keys_of(site):
+        await site.redis.delete(key)
+    mutation(monkeypatch)
+    await site.open_reader()
+    with pytest.raises(symptom):
+        async with Simulation.open(site, seed=1) as simulation:
+            for _ in range(60):
+                await simulation.round()
