@@ -1,0 +1,63 @@
+"""Timing fan-out on scratch feeds. They have a prefix of their own and a short TTL, and are removed afterwards."""
+
+import secrets
+import time
+from typing import NamedTuple
+
+from pipeline.errors import Unavailable
+from pipeline.rules.entries import END, EntryCodec
+from pipeline.rules.ids import Id
+from pipeline.rules.window import Fill, fill_size
+from pipeline.settings import Settings
+from pipeline.stores.redis.client import RedisClient
+from pipeline.stores.redis.keys import Keys, Kind
+from pipeline.stores.redis.windows import Windows
+from pipeline.stores.redis.writes import WindowWrites
+
+_ENTRIES = 128_000  # in all the scratch feeds: about 3 MB
+_MOST_FEEDS = 1000
+_SECONDS = 1
+_TTL = 120
+_WEIGHED = 16
+
+
+class Trial(NamedTuple):
+    inserts_per_second: float
+    bytes_per_feed: int
+
+
+async def try_fan_out(settings: Settings, entries: EntryCodec) -> Trial:
+    redis = RedisClient(settings.address("redis_url"), cluster=settings.redis_cluster, timeout=10, meet=_any_server)
+    keys, cap = Keys(f"{settings.namespace}:trial1:{secrets.token_hex(4)}"), settings.feed_cap
+    owners: list[Id] = list(range(min(_MOST_FEEDS, _ENTRIES // cap)))
+    writes = WindowWrites(redis, keys, cap)
+    try:
+        await Windows(redis, keys, cap=cap, ttl=_TTL, rules="00" * 4).begin(Kind.TIMELINE, dict.fromkeys(owners))
+        old = [_entry(entries, number) for number in range(fill_size(cap), 0, -1)]
+        await writes.merge([(Kind.TIMELINE, owners, Fill(old, END, None))])
+        rate = await _rate(writes, owners, entries, cap)
+        sizes = await redis.run([("MEMORY USAGE", key) for key in keys.many(Kind.TIMELINE, owners[:_WEIGHED])])
+        return Trial(rate, max(size or 0 for size in sizes))
+    finally:
+        try:
+            await writes.drop(Kind.TIMELINE, owners)
+        finally:
+            await redis.close()
+
+
+async def _rate(writes: WindowWrites, owners: list[Id], entries: EntryCodec, cap: int) -> float:
+    started, posts = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - started) < _SECONDS or not posts:
+        posts += 1
+        (present,) = await writes.push([(Kind.TIMELINE, owners, _entry(entries, cap + posts))])
+        if len(present) < len(owners):
+            raise Unavailable("Redis has no room for the scratch feeds.")
+    return posts * len(owners) / elapsed
+
+
+def _entry(entries: EntryCodec, number: int) -> bytes:
+    return entries.encode(number, entries.ids.from_number(number))
+
+
+async def _any_server(replid: str) -> None:
+    """Scratch feeds have no epoch."""
