@@ -16,5 +16,7 @@ async def feed(request: web.Request) -> web.Response:
         cursor=request.query.get("cursor") or None,
         newer_than=request.query.get("newer_than") or None,
         ids_only=choice(request, "fields", "all", "ids") == "ids",
+        order="ranked" if choice(request, "order", "newest", "ranked") == "ranked" else "newest",
+        suggest=choice(request, "suggest", "false", "true") == "true",
     )
     return json_body(page.to_json())

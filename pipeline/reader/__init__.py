@@ -4,6 +4,18 @@ from pipeline.config import load_settings
 from pipeline.errors import BadInput, FanlineError, Overloaded, Unavailable
 from pipeline.reader.feeds import FeedReader
 from pipeline.reader.page import Page
+from pipeline.reader.scoring import RecencyAndEngagement, Scorer
 from pipeline.settings import Settings
 
-__all__ = ["BadInput", "FanlineError", "FeedReader", "Overloaded", "Page", "Settings", "Unavailable", "load_settings"]
+__all__ = [
+    "BadInput",
+    "FanlineError",
+    "FeedReader",
+    "Overloaded",
+    "Page",
+    "RecencyAndEngagement",
+    "Scorer",
+    "Settings",
+    "Unavailable",
+    "load_settings",
+]

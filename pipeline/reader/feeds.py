@@ -3,7 +3,8 @@
 import asyncio
 import time
 from contextlib import suppress
-from typing import Self, get_args
+from functools import partial
+from typing import Literal, Self, get_args
 
 from pipeline import metrics
 from pipeline.config import load_settings
@@ -11,9 +12,13 @@ from pipeline.errors import BadInput, Overloaded, Unavailable
 from pipeline.reader.batcher import Batcher
 from pipeline.reader.budget import Budget
 from pipeline.reader.page import Page, Source
+from pipeline.reader.ranking import RankedWalk
+from pipeline.reader.scoring import Scorer, default_scorer, load_scorer
 from pipeline.reader.sources import SourceCache, Sources
+from pipeline.reader.suggestions import Suggestions
 from pipeline.reader.walk import Walk
 from pipeline.rules import cursor as cursors
+from pipeline.rules import ranked_cursor
 from pipeline.rules.cursor import Span
 from pipeline.rules.entries import START
 from pipeline.rules.ids import Id
@@ -21,22 +26,37 @@ from pipeline.settings import Settings
 from pipeline.stores.backend import Backend
 from pipeline.stores.postgres.hydration import Hydration
 
+Order = Literal["newest", "ranked"]
+
 MOST_ITEMS = 200
+MOST_CANDIDATES = 1000
 _HYDRATIONS_AT_ONCE = 2
 _READS = {source: metrics.READS.labels(source) for source in get_args(Source)}
 
 
 class FeedReader:
-    """Use as `async with FeedReader() as reader`, one for each process. Settings default to the environment's."""
+    """Use as `async with FeedReader() as reader`, one for each process. Settings default to the environment's.
 
-    def __init__(self, settings: Settings | None = None) -> None:
+    `scorer(user_id, posts)` returns a score for each post, for `order="ranked"`. It may be async.
+    """
+
+    def __init__(self, settings: Settings | None = None, *, scorer: Scorer | None = None) -> None:
         self.settings = settings or load_settings()
+        named = self.settings.ranking_function
+        self._own_scorer = load_scorer(named) if named and scorer is None else scorer
 
     async def __aenter__(self) -> Self:
         budget = self.settings.database_budget
         connections = budget + 2 * _HYDRATIONS_AT_ONCE + 1
         backend = await Backend.open(self.settings, connections=connections, postgres_timeout=10, redis_timeout=1)
         self.backend, self.budget = backend, Budget(budget)
+        try:
+            self._scorer = default_scorer(self.settings, backend.layout)
+            self._suggestions = Suggestions(backend, self.budget, self._scorer)
+            await self._suggestions.check()
+        except BaseException:
+            await backend.close()
+            raise
         self._sources = SourceCache(backend, self.budget)
         self.hydrators = {
             ids_only: Batcher(Hydration(backend.db, backend.sql, ids_only=ids_only), _HYDRATIONS_AT_ONCE)
@@ -58,17 +78,59 @@ class FeedReader:
         cursor: str | None = None,
         newer_than: str | None = None,
         ids_only: bool = False,
+        order: Order = "newest",
+        suggest: bool = False,
     ) -> Page:
-        """A page of a user's feed, newest first. Raises BadInput, or Unavailable if it is worth a retry."""
-        layout = self.backend.layout
-        user = layout.user_ids.parse_given(user_id, "user id")
-        if type(limit) is not int or not 1 <= limit <= MOST_ITEMS:
-            raise BadInput(f"the limit must be a whole number from 1 to {MOST_ITEMS}, not {limit!r:.40}")
-        span = cursors.span_of(cursor, newer_than, layout.entries)
+        """A page of a user's feed. Raises BadInput, or Unavailable if it is worth a retry."""
+        user = self._checked(user_id, limit, MOST_ITEMS)
+        if order == "newest":
+            page = await self._newest(user, limit, cursor, newer_than, ids_only)
+        elif order == "ranked":
+            page = await self._ranked(user, limit, cursor, newer_than, ids_only)
+        else:
+            raise BadInput(f"`order` must be newest or ranked, not {order!r:.40}")
+        if suggest:
+            first = cursor is None and newer_than is None
+            return await self._suggestions.top_up(user, page, limit, first=first, ids_only=ids_only)
+        return page
+
+    async def candidates(
+        self, user_id: Id | str, *, limit: int | None = None, cursor: str | None = None, ids_only: bool = False
+    ) -> Page:
+        """The pool that a ranked read would score, newest first, for a ranker of your own."""
+        limit = self._pool_size if limit is None else limit
+        return await self._newest(self._checked(user_id, limit, MOST_CANDIDATES), limit, cursor, None, ids_only)
+
+    @property
+    def _pool_size(self) -> int:
+        return min(self.settings.ranking_pool, ranked_cursor.MOST_ID_BYTES // self.backend.layout.post_ids.width)
+
+    def _checked(self, user_id: Id | str, limit: int, most: int) -> Id:
+        user = self.backend.layout.user_ids.parse_given(user_id, "user id")
+        if type(limit) is not int or not 1 <= limit <= most:
+            raise BadInput(f"the limit must be a whole number from 1 to {most}, not {limit!r:.40}")
+        return user
+
+    async def _newest(self, user: Id, limit: int, cursor: str | None, newer_than: str | None, ids_only: bool) -> Page:
+        span = cursors.span_of(cursor, newer_than, self.backend.layout.entries)
         walk, source = await self.walk(user, span, limit, ids_only=ids_only)
-        first = next(iter(walk.found), None) if span.after == START else None
-        newest = cursors.encode(Span(first)) if first else newer_than if span.after == START else None
+        newest = _newest_cursor(next(iter(walk.found), None), newer_than) if span.after == START else None
         return Page(list(walk.found.values()), walk.rest and cursors.encode(walk.rest), newest, source)
+
+    async def _ranked(self, user: Id, limit: int, cursor: str | None, newer_than: str | None, ids_only: bool) -> Page:
+        entries = self.backend.layout.entries
+        if cursor is None:
+            place = ranked_cursor.Place([], cursors.span_of(None, newer_than, entries))
+        else:
+            place = ranked_cursor.decode(cursor, entries)
+        at_top = cursor is None and place.rest is not None and place.rest.after == START
+        scorer = self._scorer if self._own_scorer is None else self._own_scorer
+        pool = partial(self.walk, user, limit=self._pool_size)
+        walk = RankedWalk(pool, self.hydrators[ids_only].ask, scorer, entries, user, limit, place)
+        await walk.run()
+        following = walk.place and ranked_cursor.encode(walk.place, entries)
+        newest = _newest_cursor(walk.newest, newer_than) if at_top else None
+        return Page(list(walk.found.values()), following, newest, walk.source)
 
     async def walk(self, user: Id, span: Span, limit: int, *, ids_only: bool = False) -> tuple[Walk, Source]:
         """`read` for arguments that are already checked, with no bound on `limit`."""
@@ -110,6 +172,10 @@ class FeedReader:
             await asyncio.sleep(1)
             with suppress(Unavailable):
                 await self.backend.redis.meet_servers()
+
+
+def _newest_cursor(first: bytes | None, newer_than: str | None) -> str | None:
+    return cursors.encode(Span(first)) if first else newer_than
 
 
 def _missed_epoch(walk: Walk) -> int:

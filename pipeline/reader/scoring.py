@@ -1,0 +1,78 @@
+"""Scoring functions: the default, loading the application's, and putting a pool in its order."""
+
+import inspect
+import math
+import pkgutil
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, SupportsFloat
+
+from pipeline.config import nearest
+from pipeline.errors import FanlineError, UsageError
+from pipeline.settings import Settings
+from pipeline.stores.postgres.layout import Layout
+
+Post = dict[str, Any]
+Scores = Iterable[SupportsFloat]
+Scorer = Callable[[str, list[Post]], Scores | Awaitable[Scores]]
+
+_NUMBERS = ("int2", "int4", "int8", "float4", "float8", "numeric")
+
+
+@dataclass(frozen=True)
+class RecencyAndEngagement:
+    """A post's worth is 1 + its weighted engagement, and halves with every half-life of age."""
+
+    weights: Mapping[str, float]
+    half_life_hours: float = 6
+
+    def __call__(self, user_id: str, posts: list[Post]) -> list[float]:
+        return [self.score(post) for post in posts]
+
+    def score(self, post: Post) -> float:
+        """The worth's logarithm, less a term for the present time that every post shares."""
+        try:
+            hours = datetime.fromisoformat(post["created_at"]).timestamp() / 3600
+        except (TypeError, ValueError):  # no time, or an infinite one
+            return -math.inf
+        engagement = sum(weight * float(post[field] or 0) for field, weight in self.weights.items())
+        return (math.log2(1 + engagement) if engagement > 0 else 0) + hours / self.half_life_hours
+
+
+def default_scorer(settings: Settings, layout: Layout) -> RecencyAndEngagement:
+    fields = layout.mapping.posts.fields
+    for field in settings.ranking_engagement:
+        if field not in fields:
+            raise UsageError(f"ranking_engagement: `{field}` is not in mapping.posts.fields. {nearest(field, fields)}")
+        if (kind := layout.posts.columns[fields[field]].type) not in _NUMBERS:
+            raise UsageError(f"ranking_engagement: `{field}` is {kind}, and must be a number.")
+    return RecencyAndEngagement(settings.ranking_engagement, settings.ranking_half_life_hours)
+
+
+def load_scorer(name: str) -> Scorer:
+    try:
+        scorer: Scorer = pkgutil.resolve_name(name)
+        inspect.signature(scorer).bind("user id", [])
+    except Exception as error:
+        raise UsageError(
+            f"ranking_function: cannot use `{name}`: {error}. "
+            "Name a function of (user_id, posts) as MODULE:FUNCTION, with its module on PYTHONPATH."
+        ) from error
+    return scorer
+
+
+async def best_first(scorer: Scorer, user_id: str, posts: list[Post]) -> list[int]:
+    """Places in `posts`. Equal scores keep the feed's order. The function gets a list of its own."""
+    if not posts:
+        return []
+    try:
+        result = scorer(user_id, list(posts))
+        scores = [float(score) for score in (await result if inspect.isawaitable(result) else result)]
+    except Exception as error:
+        raise FanlineError(f"the scoring function failed: {type(error).__name__}: {error}") from error
+    if len(scores) != len(posts):
+        raise FanlineError(f"the scoring function returned {len(scores)} scores for {len(posts)} posts.")
+    if any(map(math.isnan, scores)):
+        raise FanlineError("the scoring function returned NaN, which has no place in an order.")
+    return sorted(range(len(posts)), key=lambda place: -scores[place])

@@ -1,0 +1,86 @@
+"""Popular posts for a thin feed. The process caches which posts they are, and each read applies the rules."""
+
+import asyncio
+import math
+import time
+from collections import Counter
+from contextlib import suppress
+
+import orjson
+
+from pipeline.errors import BadInput, Overloaded
+from pipeline.mapping import Mapping
+from pipeline.reader.budget import BRIEF, Budget
+from pipeline.reader.page import Page
+from pipeline.reader.scoring import RecencyAndEngagement
+from pipeline.rules.ids import Id
+from pipeline.stores.backend import Backend
+from pipeline.stores.postgres.popular import Popular, PopularPost
+
+_PLENTY = 100
+_FRESH_SECONDS = 60
+_RETRY_SECONDS = 1  # with few posts or none, as in an application's first days
+_STARTER_COLUMNS = {"id", "author_id", "body", "created_at", "is_private", "deleted_at", "handle", "suspended_at"}
+
+
+class Suggestions:
+    def __init__(self, backend: Backend, budget: Budget, scorer: RecencyAndEngagement) -> None:
+        self._backend, self._budget, self._scorer = backend, budget, scorer
+        public = backend.settings.suggest_where or ("true" if _is_starter(backend) else None)
+        self._popular = Popular(backend.db, backend.sql, public) if public else None
+        self._posts: list[Id] = []
+        self._expires = 0.0
+        self._refreshing = asyncio.Lock()
+
+    async def check(self) -> None:
+        if self._popular and self._backend.settings.suggest_where:
+            await self._popular.check()
+
+    async def top_up(self, user: Id, page: Page, limit: int, *, first: bool, ids_only: bool) -> Page:
+        """Only a first page that holds the whole feed is topped up."""
+        if self._popular is None:
+            raise BadInput(
+                "suggestions are off, since Fanline cannot tell which of this application's posts are for "
+                "followers only. Set `suggest_where` to the SQL for a post that anyone may see."
+            )
+        if not first or page.next_cursor or len(page.rows) >= limit:
+            return page
+        await self._refresh(self._popular)
+        present = {self._backend.layout.post_ids.parse(item["id"]) for item in page.items}
+        posts = [post for post in self._posts if post not in present]
+        rows = await self._popular.shown(user, posts, limit - len(page.rows), ids_only=ids_only)
+        labelled = [f'{row[:-1]},"suggested":true}}' for row in rows]
+        return Page(page.rows + labelled, None, page.newest_cursor, page.source)
+
+    async def _refresh(self, popular: Popular) -> None:
+        """One read does it, while the others use the old list if there is one."""
+        if self._posts and self._refreshing.locked():
+            return
+        async with self._refreshing:
+            if time.monotonic() < self._expires:
+                return
+            try:
+                with suppress(Overloaded):
+                    async with self._budget.slot(BRIEF):
+                        self._posts = self._in_order(await popular.recent())
+            finally:
+                self._expires = time.monotonic() + (_FRESH_SECONDS if len(self._posts) >= _PLENTY else _RETRY_SECONDS)
+
+    def _in_order(self, posts: list[PopularPost]) -> list[Id]:
+        """Every author's best post comes before anyone's second."""
+        posts.sort(key=lambda post: -self._scorer.score(orjson.loads(post.item)) - math.log2(post.reach))
+        taken: Counter[Id] = Counter()
+        turns = {}
+        for post in posts:
+            taken[post.author] += 1
+            turns[post.id] = taken[post.author]
+        return sorted(turns, key=turns.__getitem__)
+
+
+def _is_starter(backend: Backend) -> bool:
+    """Any other rule or column might mean "followers only", which a feed never has to ask about."""
+    layout, fields = backend.layout, {"posts": {"fields"}, "users": {"fields"}}
+    if not layout.users or layout.mapping.model_dump(exclude=fields) != Mapping().model_dump(exclude=fields):
+        return False
+    counters = {layout.mapping.posts.fields[field] for field in backend.settings.ranking_engagement}
+    return {*layout.posts.columns, *layout.users.columns} <= _STARTER_COLUMNS | counters
