@@ -1,6 +1,10 @@
 """The catalogue of metrics. They have their own registry, apart from a host application's."""
 
+from collections.abc import Iterator, Mapping
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
 
 REGISTRY = CollectorRegistry()
 
@@ -8,12 +12,36 @@ _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10,
 _SIZES = (0, 1, 10, 100, 1000, 10_000, 100_000, 1_000_000)
 
 
+class Measured(Collector):
+    """A gauge with no sample until it is measured, nor while it cannot be: a zero would read as healthy."""
+
+    def __init__(self, name: str, meaning: str, *labels: str) -> None:
+        self._name, self._meaning, self._labels = f"fanline_{name}", meaning, labels
+        self._values: Mapping[str, float | None] = {}
+        REGISTRY.register(self)
+
+    def set(self, value: float | None) -> None:
+        self._values = {"": value}
+
+    def set_each(self, by_label: Mapping[str, float | None]) -> None:
+        self._values = by_label
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        family = GaugeMetricFamily(self._name, self._meaning, labels=self._labels)
+        for label, value in self._values.items():
+            if value is not None:
+                family.add_metric([label] if self._labels else [], float(value))
+        yield family
+
+    describe = collect
+
+
 def _counter(name: str, meaning: str, *labels: str) -> Counter:
     return Counter(f"fanline_{name}", meaning, labels, registry=REGISTRY)
 
 
 def _gauge(name: str, meaning: str, *labels: str) -> Gauge:
-    return Gauge(f"fanline_{name}", meaning, labels, registry=REGISTRY, multiprocess_mode="livemax")
+    return Gauge(f"fanline_{name}", meaning, labels, registry=REGISTRY, multiprocess_mode="livesum")
 
 
 def _histogram(name: str, meaning: str, buckets: tuple[float, ...], *labels: str) -> Histogram:
@@ -33,15 +61,16 @@ MODE_CHANGES = _counter("mode_changes_total", "Authors moved between push and pu
 EPOCH_RAISES = _counter("epoch_raises_total", "Times this process had every cached feed rebuilt.", "reason")
 
 # The whole pipeline, measured from the broker and Postgres by workers and by `fanline status --export`
-LANE_AGE = _gauge("lane_oldest_age_seconds", "Age of a lane's oldest unprocessed record.", "stage")
-LANE_BACKLOG = _gauge("lane_backlog_records", "Unprocessed records in a lane.", "stage")
-LANE_PAUSED = _gauge("lane_paused", "1 while a lane is paused.", "stage")
-HEARTBEAT_AGE = _gauge("heartbeat_age_seconds", "Age of the newest heartbeat that Debezium delivered.")
-SLOT_HELD = _gauge("slot_held_bytes", "WAL that the replication slot keeps.")
-SLOT_USABLE = _gauge("slot_usable", "0 if the replication slot is missing or lost.")
-PULLED_AUTHORS = _gauge("pulled_authors", "Authors whose posts are pulled.")
-DEAD_LETTERS_WAITING = _gauge("dead_letters_waiting", "Dead letters that have not been redriven.")
-SERVICE_UP = _gauge("service_up", "1 if postgres, redis, kafka or connect answered the last check.", "service")
+LANE_AGE = Measured("lane_oldest_age_seconds", "Age of a lane's oldest unprocessed record.", "stage")
+LANE_BACKLOG = Measured("lane_backlog_records", "Unprocessed records in a lane.", "stage")
+LANE_PAUSED = Measured("lane_paused", "1 while a lane is paused.", "stage")
+LANE_WORKERS = Measured("lane_workers", "Workers in a lane's consumer group.", "stage")
+HEARTBEAT_AGE = Measured("heartbeat_age_seconds", "Age of the newest heartbeat that Debezium delivered.")
+SLOT_HELD = Measured("slot_held_bytes", "WAL that the replication slot keeps.")
+SLOT_USABLE = Measured("slot_usable", "0 if the replication slot is missing or lost.")
+PULLED_AUTHORS = Measured("pulled_authors", "Authors whose posts are pulled.")
+DEAD_LETTERS_WAITING = Measured("dead_letters_waiting", "Dead letters that have been neither redriven nor discarded.")
+SERVICE_UP = Measured("service_up", "1 if postgres, redis, kafka or connect answered the last check.", "service")
 
 # `fanline audit --continuous`
 AUDITED_FEEDS = _counter("audited_feeds_total", "Cached feeds compared with SQL.")

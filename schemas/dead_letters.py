@@ -26,3 +26,11 @@ def dead_letter(
     note = msgspec.json.encode(msgspec.structs.replace(origin, reason=origin.reason[:_LONGEST_REASON]))
     kept = [header for header in headers if header[0] != HEADER]
     return Outgoing(Topic.DEAD_LETTERS, key, value, (*kept, (HEADER, note)))
+
+
+def origin_in(headers: Sequence[tuple[str, bytes]]) -> Origin | None:
+    """None for a record that no worker of this release put among the dead letters."""
+    try:
+        return msgspec.json.decode(dict(headers).get(HEADER) or b"", type=Origin)
+    except (ValueError, RecursionError):
+        return None

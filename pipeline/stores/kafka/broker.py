@@ -1,7 +1,7 @@
 """Asking the broker about topics, groups and offsets, and reading ranges outside any group."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import NamedTuple
 
@@ -13,8 +13,12 @@ from aiokafka.protocol.admin import DeleteGroupsRequest
 from pipeline.errors import FanlineError
 from pipeline.settings import Settings
 from pipeline.stores.kafka.client import Record, client_options, sorted_errors
+from pipeline.stores.kafka.refusals import explained_refusal
+from pipeline.stores.kafka.retention import set_retention
 
 Offsets = dict[TopicPartition, int]
+
+MARKERS_IN_A_ROW = 8  # offsets to look through for a record, since transactions' markers take some
 
 
 class TopicSpec(NamedTuple):
@@ -49,6 +53,23 @@ class Broker:
         with sorted_errors():
             return dict(await self._consumer.end_offsets(partitions))
 
+    async def offsets_at(self, at_ms: int, ends: Offsets) -> Offsets:
+        """Where each partition's records from that time on begin. With none so late, that is its end."""
+        with sorted_errors():
+            found = await self._consumer.offsets_for_times(dict.fromkeys(ends, max(0, at_ms)))
+        return {each: min(found[each].offset, end) if found[each] else end for each, end in ends.items()}
+
+    async def members(self, group: str) -> int:
+        with sorted_errors():
+            (answer,) = await self.admin.describe_consumer_groups([group])
+        return len(answer.groups[0][5])
+
+    async def firsts(self, starts: Offsets, ends: Offsets) -> dict[TopicPartition, Record]:
+        """The first record from `starts` on, in each partition that has one."""
+        near = {each: min(ends[each], start + MARKERS_IN_A_ROW) for each, start in starts.items()}
+        records = [record async for batch in self.read(starts, near) for record in batch]
+        return {partition_of(record): record for record in reversed(records)}
+
     async def committed(self, group: str, partitions: list[TopicPartition]) -> Offsets:
         """Partitions without a commit are left out."""
         with sorted_errors():
@@ -62,7 +83,7 @@ class Broker:
                 consumer.assign(list(offsets))
                 await consumer.commit(offsets)
 
-    async def read(self, starts: Offsets, ends: Offsets, most: int = 500) -> AsyncIterator[list[Record]]:
+    async def read(self, starts: Offsets, ends: Offsets, most: int = 500) -> AsyncGenerator[list[Record], None]:
         """Batches of the records from `starts` up to `ends`."""
         left = {partition for partition, start in starts.items() if start < ends[partition]}
         if not left:
@@ -103,6 +124,8 @@ class Broker:
                     raise FanlineError(f"Kafka refused the topic {name}: {message or for_code(code).__name__}")
             if grown:
                 await self.admin.create_partitions({name: NewPartitions(count) for name, count in grown.items()})
+        if "retention_hours" in self._settings.model_fields_set:  # the default never shortens an administrator's choice
+            await set_retention(self.admin, {name: wanted[name].config for name in existing})
         while len(await self.partitions(wanted)) < len(wanted):  # metadata takes a moment to spread
             await asyncio.sleep(0.05)
 
@@ -116,13 +139,18 @@ class Broker:
                 await self.admin._send_request(DeleteGroupsRequest([group]), await self.admin.find_coordinator(group))
 
 
+def partition_of(record: Record) -> TopicPartition:
+    return TopicPartition(record.topic, record.partition)
+
+
 @asynccontextmanager
 async def open_broker(settings: Settings) -> AsyncIterator[Broker]:
     async with AsyncExitStack() as stack:
         with sorted_errors():
             admin = AIOKafkaAdminClient(**client_options(settings))
             stack.push_async_callback(admin.close)
-            await admin.start()
+            async with explained_refusal(settings):
+                await admin.start()
             consumer = await stack.enter_async_context(_consumer(settings))
         yield Broker(settings, admin, consumer)
 

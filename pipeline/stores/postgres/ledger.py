@@ -1,4 +1,4 @@
-"""Fanline's own tables: the epoch, authors' modes, paused stages and the heartbeat."""
+"""Fanline's own tables: the epoch, authors' modes, paused stages, the heartbeat and settled dead letters."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from pipeline.rules.ids import Id
 from pipeline.stores.postgres.database import Database, quote
 
 FORMAT = 1
-TABLES = ("state", "modes", "heartbeat", "redis_servers")
+TABLES = ("state", "modes", "heartbeat", "redis_servers", "settled_letters")
 PUBLISHED_TABLES = ("modes", "heartbeat")
 
 # The epoch is the Unix time in milliseconds at which it last rose, so it rises even across a restore.
@@ -31,6 +31,7 @@ def definition(namespace: str, user_type: str) -> list[str]:
     rules text NOT NULL DEFAULT '',
     paused text[] NOT NULL DEFAULT '{{}}',
     gap_lsn pg_lsn,
+    slot_reader text NOT NULL DEFAULT '',
     files oid[] NOT NULL DEFAULT '{{}}'
 )""",
         f"""CREATE TABLE IF NOT EXISTS {schema}.modes (
@@ -44,6 +45,13 @@ def definition(namespace: str, user_type: str) -> list[str]:
     beat_at timestamptz NOT NULL DEFAULT now()
 )""",
         f"CREATE TABLE IF NOT EXISTS {schema}.redis_servers (replid text PRIMARY KEY)",
+        f"""CREATE TABLE IF NOT EXISTS {schema}.settled_letters (
+    part integer,
+    position bigint,
+    outcome text NOT NULL,
+    settled_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    PRIMARY KEY (part, position)
+)""",
         f"INSERT INTO {schema}.state DEFAULT VALUES ON CONFLICT DO NOTHING",
         f"INSERT INTO {schema}.heartbeat DEFAULT VALUES ON CONFLICT DO NOTHING",
     ]

@@ -1,0 +1,88 @@
+"""`fanline status`."""
+
+import asyncio
+from contextlib import aclosing, suppress
+
+import click
+from rich.filesize import decimal
+
+from pipeline.cli.exporting import PORT, exporting, host_option
+from pipeline.cli.render import json_option, say, show, table
+from pipeline.cli.running import run, run_until_stopped
+from pipeline.errors import UsageError
+from pipeline.ops.gauges import keep_gauges
+from pipeline.ops.health import Status
+from pipeline.ops.status import Monitor
+from pipeline.rules.times import duration, format_time
+from pipeline.settings import Settings
+
+_WATCH_SECONDS = 2
+
+
+@click.command()
+@click.option("--watch", is_flag=True, help=f"Show it again every {_WATCH_SECONDS} s; with --json, a line each time.")
+@click.option("--export", "port", type=PORT, metavar="PORT", help="Serve the figures to Prometheus instead.")
+@host_option
+@json_option
+def status(watch: bool, port: int | None, host: str, as_json: bool) -> None:
+    """Show each lane's age and backlog, Debezium, the slot and dead letters. It needs no worker."""
+    if watch and port is not None:
+        raise UsageError("give either --watch or --export.")
+    if port is not None:
+        run_until_stopped(lambda settings: _export(settings, host, port))
+    elif watch:
+        run_until_stopped(lambda settings: _watch(settings, as_json))
+    else:
+        report = run(_once)
+        show(report, as_json, _draw, ok=not report.problems)
+
+
+async def _once(settings: Settings) -> Status:
+    async with aclosing(Monitor(settings)) as monitor:
+        return await monitor.measure()
+
+
+async def _export(settings: Settings, host: str, port: int) -> None:
+    async with exporting(host, port):
+        await keep_gauges(settings)
+
+
+async def _watch(settings: Settings, as_json: bool) -> None:
+    async with aclosing(Monitor(settings)) as monitor:
+        while True:
+            report = await monitor.measure()
+            if not as_json:
+                click.clear()
+            with suppress(SystemExit):
+                show(report, as_json, _draw, ok=not report.problems)
+            await asyncio.sleep(_WATCH_SECONDS)
+
+
+def _draw(report: Status) -> None:
+    rows = [
+        (lane.stage, _age(lane.oldest_age_seconds), lane.backlog, lane.workers, "paused" if lane.paused else "")
+        for lane in report.lanes
+    ]
+    table(["Lane", "Oldest", "Backlog", "Workers", ""], rows)
+    say()
+    held = report.slot.held_bytes if report.slot else None
+    pinned = f" ({report.pinned_authors} pinned either way)" if report.pinned_authors else ""
+    facts = [
+        ("Services", ", ".join(f"{each.name} {'up' if each.up else 'DOWN'}" for each in report.services)),
+        ("Connector", report.connector),
+        ("Heartbeat age", _age(report.heartbeat_age_seconds)),
+        ("WAL held by the slot", None if held is None else decimal(held)),
+        ("Pulled authors", f"{report.pulled_authors}{pinned}" if pinned else report.pulled_authors),
+        ("Dead letters", report.dead_letters),
+        ("Epoch last raised", report.epoch and f"{format_time(report.epoch)}: {report.epoch_reason}"),
+    ]
+    table([], facts)
+    say()
+    for problem in report.problems:
+        say(problem, "red")
+    if not report.problems:
+        say("Healthy.", "green")
+
+
+def _age(seconds: float | None) -> str | None:
+    return None if seconds is None else duration(seconds)

@@ -1,0 +1,90 @@
+"""`fanline rebuild`: building chosen feeds from Postgres now, or every feed when it is next read."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+from pipeline.concurrency import for_each
+from pipeline.errors import FanlineError, UsageError
+from pipeline.ops.pacing import Pace, Progress
+from pipeline.rules.batches import slices
+from pipeline.rules.ids import Id
+from pipeline.rules.window import fill_size
+from pipeline.stores.backend import Backend
+from pipeline.stores.postgres.people import sample_followers
+from pipeline.stores.redis.keys import Kind
+from pipeline.stores.redis.windows import MOST_PULLED
+
+MOST_USERS = 5_000_000
+_TIMELINES_AT_ONCE = 100
+
+
+class Rebuild(msgspec.Struct):
+    """`users` is None for every feed. `epoch` is set if it was raised."""
+
+    executed: bool
+    users: int | None = None
+    feeds: int = 0
+    timelines: int = 0
+    epoch: int | None = None
+
+
+async def rebuild_all(backend: Backend, *, execute: bool) -> Rebuild:
+    if not execute:
+        return Rebuild(execute)
+    await backend.ledger.raise_epoch("an operator ran `rebuild --all`")
+    return Rebuild(execute, epoch=(await backend.ledger.state()).epoch)
+
+
+async def choose(backend: Backend, named: Iterable[tuple[str, str]], sample: int | None) -> list[Id]:
+    """`named` has each id as text, and what to call it in an error."""
+    users: dict[Id, None] = {}
+    for text, what in named:
+        users[backend.layout.user_ids.parse_given(text, what)] = None
+        if len(users) > MOST_USERS:
+            raise UsageError(f"one rebuild takes at most {MOST_USERS:,} users. Split the list, or use --all.")
+    if sample:
+        users |= dict.fromkeys(await sample_followers(backend.db, backend.sql, sample))
+    return list(users)
+
+
+async def rebuild(backend: Backend, users: list[Id], progress: Progress, *, rate: int, execute: bool) -> Rebuild:
+    """Each timeline that these feeds merge is rebuilt too, once."""
+    report, pace = Rebuild(execute, len(users)), Pace(rate)
+    authors: set[Id] = set()
+
+    async def one(user: Id) -> None:
+        await pace.admit()
+        pulled = await rebuild_feed(backend, user)
+        new = [author for author in pulled if author not in authors] if len(pulled) <= MOST_PULLED else []
+        authors.update(new)
+        await rebuild_timelines(backend, new)
+        report.feeds, report.timelines = report.feeds + 1, len(authors)
+        progress(report.feeds, len(users))
+
+    try:
+        await for_each(users if execute else [], one, backend.settings.database_budget)
+    except (asyncio.CancelledError, FanlineError) as error:
+        why = str(error).rstrip(".") or "interrupted"
+        raise FanlineError(f"{why}, after {report.feeds:,} of {len(users):,} feeds. It is safe to repeat.") from None
+    return report
+
+
+async def rebuild_feed(backend: Backend, user: Id) -> Sequence[Id]:
+    """Returns the pulled authors whom the user follows."""
+    windows = backend.windows
+    (seen,) = await windows.feeds([user])
+    tokens = await windows.begin(Kind.FEED, {user: seen.window if seen else None})
+    built = await backend.candidates.feed(user, fill_size(backend.settings.feed_cap))
+    if tokens:  # otherwise a reader has just rebuilt it
+        await windows.seal(Kind.FEED, user, tokens[user], built)
+    return built.pulled
+
+
+async def rebuild_timelines(backend: Backend, authors: Sequence[Id]) -> None:
+    windows, size = backend.windows, fill_size(backend.settings.feed_cap)
+    for some in slices(authors, _TIMELINES_AT_ONCE):
+        tokens = await windows.begin(Kind.TIMELINE, dict(zip(some, await windows.timelines(some), strict=True)))
+        for author, built in zip(tokens, await backend.candidates.timelines(list(tokens), size), strict=True):
+            await windows.seal(Kind.TIMELINE, author, tokens[author], built)

@@ -1,0 +1,143 @@
+"""`fanline replay`: a range of a topic goes through the stages again, in this process."""
+
+import asyncio
+import time
+from contextlib import aclosing
+from typing import NamedTuple
+
+import msgspec
+
+from pipeline.config import nearest
+from pipeline.errors import FanlineError, UsageError
+from pipeline.ops.pacing import Pace, Progress
+from pipeline.ops.relay import Relay
+from pipeline.rules.times import format_time
+from pipeline.settings import Settings
+from pipeline.stages.lanes import lanes
+from pipeline.stores.backend import Backend
+from pipeline.stores.kafka.backlogs import backlogs, bounds
+from pipeline.stores.kafka.broker import Broker, Offsets, open_broker, partition_of
+from pipeline.stores.kafka.names import TopicNames
+
+_BATCH = 200
+_FIRST_LANES = ("posts", "route", "deliver")
+_GIVE_WAY_SECONDS = 1  # how often it looks at the first lanes, how late they may be, and how long it then rests
+
+
+class Request(NamedTuple):
+    """Times are Unix milliseconds, and both are included. None is the topic's start or end."""
+
+    topic: str
+    since: int | None
+    until: int | None
+    rate: int | None
+    announce: bool
+    execute: bool
+
+
+class Replay(msgspec.Struct):
+    """`covered` is false if retention has removed records that may have been in the range."""
+
+    topic: str
+    since: str | None
+    until: str | None
+    records: int
+    covered: bool
+    oldest_kept: str | None
+    announce: bool
+    executed: bool
+    replayed: int = 0
+    skipped: int = 0
+    skipped_examples: list[str] = []
+
+
+def full_name(settings: Settings, given: str) -> str:
+    """A topic is named as after the namespace, or in full."""
+    prefix = TopicNames(settings).prefix
+    known = {
+        f"cdc{topic.removeprefix(prefix)}" if topic.startswith(f"{prefix}.") else topic.partition(".")[2]: topic
+        for lane in lanes(settings).values()
+        for topic in lane.topics
+    }
+    if given not in (*known, *known.values()):
+        hint = nearest(given, known)
+        raise UsageError(f"`{given[:80]}` is not a topic that can be replayed. {hint} These can: {', '.join(known)}.")
+    return known.get(given, given)
+
+
+async def replay(backend: Backend, request: Request, progress: Progress) -> Replay:
+    topic = full_name(backend.settings, request.topic)
+    async with open_broker(backend.settings) as broker:
+        kept, ends = await bounds(broker, [topic])
+        starts = kept if request.since is None else await broker.offsets_at(request.since, ends)
+        stops = ends if request.until is None else await broker.offsets_at(request.until + 1, ends)
+        oldest = [record.timestamp for record in (await broker.firsts(kept, ends)).values()]
+        future = request.since is not None and request.since > time.time() * 1000
+        report = Replay(
+            topic=topic,
+            since=None if request.since is None else format_time(request.since),
+            until=None if request.until is None else format_time(request.until),
+            records=sum(max(0, stops[each] - start) for each, start in starts.items()),
+            covered=future or all(first == 0 or starts[each] > first for each, first in kept.items()),
+            oldest_kept=format_time(min(oldest)) if oldest else None,
+            announce=request.announce,
+            executed=request.execute,
+        )
+        if request.execute:
+            await backend.redis.meet_servers()
+            await _Run(backend, broker, request, report, progress).over(starts, stops)
+        return report
+
+
+class _Run:
+    def __init__(self, backend: Backend, broker: Broker, request: Request, report: Replay, progress: Progress) -> None:
+        self._backend, self._broker, self._request = backend, broker, request
+        self._report, self._progress = report, progress
+        self._looked = time.monotonic()
+
+    async def over(self, starts: Offsets, stops: Offsets) -> None:
+        report, rate, pace = self._report, self._request.rate, Pace(self._request.rate)
+        size = max(1, min(_BATCH, rate // 10)) if rate else _BATCH
+        reached = {each: first.timestamp for each, first in (await self._broker.firsts(starts, stops)).items()}
+        async with aclosing(Relay(self._backend, announce=self._request.announce)) as relay:
+            try:
+                async with aclosing(self._broker.read(starts, stops, size)) as batches:
+                    async for batch in batches:
+                        await pace.admit(len(batch))
+                        await self._give_way()
+                        await relay.feed(report.topic, batch)
+                        for record in batch:
+                            reached[partition_of(record)] = record.timestamp
+                            if record.offset + 1 == stops[partition_of(record)]:
+                                del reached[partition_of(record)]
+                        report.replayed += len(batch)
+                        self._progress(report.replayed, report.records)
+            except (asyncio.CancelledError, FanlineError) as error:
+                raise self._stopped(error, min(reached.values(), default=0)) from None
+        report.skipped = relay.rejected
+        report.skipped_examples = [
+            f"partition {record.partition} offset {record.offset}: {why}" if record.offset >= 0 else why
+            for record, why in relay.reasons
+        ]
+
+    async def _give_way(self) -> None:
+        """It shares only Postgres and Redis with the workers, and rests while ordinary posts are late."""
+        if time.monotonic() - self._looked < _GIVE_WAY_SECONDS:
+            return
+        known, paused = lanes(self._backend.settings), (await self._backend.ledger.state()).paused
+        live = {known[name].group: known[name].topics for name in _FIRST_LANES if name not in paused}
+        found = await backlogs(self._broker, live) if live else {}
+        if any(lane.members and lane.age > _GIVE_WAY_SECONDS for lane in found.values()):
+            await asyncio.sleep(_GIVE_WAY_SECONDS)
+        self._looked = time.monotonic()
+
+    def _stopped(self, error: BaseException, resume_at: int) -> FanlineError:
+        report = self._report
+        why = str(error).rstrip(".") if isinstance(error, FanlineError) else "interrupted"
+        rest = {"--until": report.until, "--rate": self._request.rate}
+        options = "".join(f" {name} {value}" for name, value in rest.items() if value)
+        options += " --announce" if report.announce else ""
+        return FanlineError(
+            f"{why}, after {report.replayed:,} of {report.records:,} records. To go on, run `fanline replay "
+            f"{self._request.topic} --since {format_time(resume_at)}{options} --execute`."
+        )

@@ -1,0 +1,125 @@
+"""`fanline status`: measuring the pipeline from outside its workers. Each service is asked on its own."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
+
+from pipeline.errors import FanlineError, Unavailable, UsageError
+from pipeline.ops.health import OLDEST_HEARTBEAT, LaneStatus, Service, SlotStatus, Status, problems_in
+from pipeline.ops.letters import letter_spans
+from pipeline.settings import Settings
+from pipeline.stages.lanes import lanes
+from pipeline.stores.backend import Backend
+from pipeline.stores.kafka.backlogs import age_of, backlogs, newest
+from pipeline.stores.kafka.broker import Broker, open_broker
+from pipeline.stores.kafka.connect import Connect
+from pipeline.stores.kafka.names import TopicNames
+from pipeline.stores.postgres.controls import Controls, Span
+from pipeline.stores.redis.client import RedisClient
+from schemas import debezium
+from schemas.errors import BadRecord
+
+_ANSWER_SECONDS = 10
+_CLOSE_SECONDS = 1
+_BEAT_SECONDS = 2
+
+
+class Monitor:
+    """Keeps its connections between measurements. A worker lends it a `backend`."""
+
+    def __init__(self, settings: Settings, backend: Backend | None = None) -> None:
+        self._settings, self._backend, self._lanes = settings, backend, lanes(settings)
+        self._redis = RedisClient(
+            settings.address("redis_url"), cluster=settings.redis_cluster, timeout=_ANSWER_SECONDS, meet=_ignore
+        )
+        self._broker: Broker | None = None
+        self._spans: list[Span] = []
+        self._stores, self._kafka = AsyncExitStack(), AsyncExitStack()
+
+    async def measure(self) -> Status:
+        status = Status([LaneStatus(name) for name in self._lanes])
+        probes = {"postgres": self._ask_postgres, "redis": self._ask_redis, "kafka": self._ask_kafka}
+        if self._settings.connect_url:
+            probes["connect"] = self._ask_connect
+        status.services = await asyncio.gather(*(_probe(name, ask, status) for name, ask in probes.items()))
+        if not status.has_measured("kafka"):
+            await self._leave_kafka()
+        elif status.has_measured("postgres"):
+            status.services[0] = await _probe("postgres", self._ask_both, status)
+        status.problems = problems_in(status)
+        return status
+
+    async def aclose(self) -> None:
+        await self._leave_kafka()
+        await self._stores.aclose()
+        await self._redis.close()
+
+    async def _ask_postgres(self, status: Status) -> None:
+        if self._backend is None:
+            self._backend = await Backend.open(self._settings, connections=1)
+            self._stores.push_async_callback(self._backend.close)
+        backend = self._backend
+        state, slot = await backend.ledger.state(), await backend.capture.slot()
+        status.epoch, status.epoch_reason = state.epoch, state.epoch_reason
+        status.slot = SlotStatus(not slot.lost, slot.active, slot.held) if slot else SlotStatus(False, False, None)
+        status.pulled_authors, status.pinned_authors = await Controls(
+            backend.db, self._settings.namespace
+        ).count_modes()
+        for lane in status.lanes:
+            lane.paused = lane.stage in state.paused
+        if self._settings.cdc_slot:  # a team's own connector may not make heartbeats
+            await backend.ledger.beat()
+
+    async def _ask_redis(self, status: Status) -> None:
+        await self._redis.infos("replication")
+
+    async def _ask_kafka(self, status: Status) -> None:
+        broker = self._broker = self._broker or await self._kafka.enter_async_context(open_broker(self._settings))
+        found = await backlogs(broker, {lane.group: lane.topics for lane in self._lanes.values()})
+        for lane in status.lanes:
+            lane.backlog, lane.oldest_age_seconds, lane.workers = found[self._lanes[lane.stage].group]
+        self._spans = await letter_spans(broker, self._settings.namespace)
+        status.heartbeat_age_seconds = age = await self._heartbeat_age(broker)
+        if self._settings.cdc_slot and (age is None or age > OLDEST_HEARTBEAT):
+            await asyncio.sleep(_BEAT_SECONDS)
+            status.heartbeat_age_seconds = await self._heartbeat_age(broker)
+
+    async def _ask_both(self, status: Status) -> None:
+        assert self._backend
+        status.dead_letters = await Controls(self._backend.db, self._settings.namespace).count_waiting(self._spans)
+
+    async def _ask_connect(self, status: Status) -> None:
+        if found := await Connect(self._settings).status():
+            status.connector, status.connector_error = found.state, found.reason or None
+        elif not self._settings.cdc_slot:
+            status.connector = "MISSING"
+
+    async def _heartbeat_age(self, broker: Broker) -> float | None:
+        """From its commit, since a connector that is far behind delivers old heartbeats all the time."""
+        record = await newest(broker, TopicNames(self._settings).heartbeat)
+        if record is None:
+            return None
+        with suppress(BadRecord):
+            return age_of(debezium.decode(record.key, record.value).at or record.timestamp)
+        return age_of(record.timestamp)
+
+    async def _leave_kafka(self) -> None:
+        self._broker = None
+        with suppress(Exception):  # an orderly close waits on a broker that may be down
+            await asyncio.wait_for(self._kafka.aclose(), _CLOSE_SECONDS)
+
+
+async def _probe(name: str, ask: Callable[[Status], Awaitable[None]], status: Status) -> Service:
+    try:
+        await asyncio.wait_for(ask(status), _ANSWER_SECONDS)
+    except TimeoutError:
+        return Service(name, False, f"no answer in {_ANSWER_SECONDS} s")
+    except UsageError:
+        raise
+    except FanlineError as error:
+        return Service(name, not isinstance(error, Unavailable), str(error))
+    return Service(name, True)
+
+
+async def _ignore(replid: str) -> None:
+    """Asking whether Redis is up must not need Postgres."""
