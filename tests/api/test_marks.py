@@ -1,0 +1,25 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pipeline.errors import BadInput
+from pipeline.live.marks import Mark, decode, encode
+
+marks = st.builds(Mark, st.integers(-1, 2**32), st.lists(st.integers(0, 2**63 - 1), max_size=20).map(tuple))
+
+
+@given(marks)
+def test_an_event_id_comes_back_as_it_was(mark):
+    assert decode(encode(mark)) == mark
+
+
+@given(marks, st.integers(0), st.characters())
+def test_a_damaged_event_id_is_refused(mark, place, character):
+    text = encode(mark)
+    place %= len(text)
+    with pytest.raises(BadInput):
+        decode(text[:place] + character * (character != text[place]) + text[place + 1 :])
+
+
+def test_the_most_partitions_fit_a_header():
+    assert len(encode(Mark(2**32, (2**32 - 1,) * 1024))) < 8000
