@@ -9,7 +9,7 @@ from playwright.async_api import async_playwright, expect
 from pipeline.dev.demo.board import Board
 from pipeline.dev.demo.cast import CELEBRITY, Cast, strangers_to
 from pipeline.dev.demo.page import serve_page
-from pipeline.dev.demo.scene import set_scene
+from pipeline.dev.demo.setting import set_scene
 from tests.support.waiting import eventually
 
 FLAGS = [

@@ -16,7 +16,7 @@ from pipeline.ops.wait import wait
 SCENE = web.AppKey("scene", Scene)
 LONGEST_POST = 2000  # characters
 
-_AUTHORS_LISTED = 3
+_AUTHORS_LISTED = 2
 _BURST = 10  # posts by each large account
 _BACKFILL_SECONDS = 3
 

@@ -41,12 +41,12 @@ class Child:
 
 
 @contextmanager
-def child(variables: Mapping[str, str], folder: Path, command: str, *arguments: str) -> Iterator[Child]:
+def child(variables: Mapping[str, str], folder: Path, name: str, *arguments: str) -> Iterator[Child]:
     """In a session of its own, so that the terminal's Ctrl-C reaches the demo alone."""
-    log = folder / f"{command}.log"
+    log = folder / f"{name}.log"
     with log.open("wb") as output:
         process = subprocess.Popen(
-            [*_FANLINE, command, *arguments],
+            [*_FANLINE, *arguments],
             env={**os.environ, **variables},
             cwd=folder,
             stdin=subprocess.DEVNULL,
@@ -55,7 +55,7 @@ def child(variables: Mapping[str, str], folder: Path, command: str, *arguments: 
             start_new_session=True,
         )
     try:
-        yield Child(command, process, log)
+        yield Child(" ".join(arguments), process, log)
     finally:
         process.kill()
         process.wait()

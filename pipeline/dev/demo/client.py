@@ -1,4 +1,4 @@
-"""The demo's view from outside: feeds from `fanline serve`, and counters from the worker."""
+"""The demo's view from outside: feeds from `fanline serve`, and counters from the workers."""
 
 import asyncio
 import time
@@ -30,11 +30,11 @@ async def in_time(what: str) -> AsyncIterator[None]:
 
 
 class Client:
-    def __init__(self, http: aiohttp.ClientSession, server: str, worker: str) -> None:
-        self._http, self.server, self._worker = http, server, worker
+    def __init__(self, http: aiohttp.ClientSession, server: str, workers: list[str]) -> None:
+        self._http, self.server, self._workers = http, server, workers
 
     async def until_ready(self) -> None:
-        for base in (self._worker, self.server):
+        for base in (*self._workers, self.server):
             await self._get(f"{base}/readyz")
 
     async def first_page(self, reader: int) -> list[int]:
@@ -58,8 +58,9 @@ class Client:
                 await asyncio.sleep(max(_POLL_SECONDS, (time.monotonic() - since) / 20))
 
     async def bulk_inserts(self) -> int:
-        """Entries that the bulk lane has written into cached feeds, by the worker's own count."""
-        families = text_string_to_metric_families((await self._get(f"{self._worker}/metrics")).decode())
+        """Entries that the bulk lane has written into cached feeds, by the workers' own count."""
+        texts = [(await self._get(f"{worker}/metrics")).decode() for worker in self._workers]
+        families = (family for text in texts for family in text_string_to_metric_families(text))
         samples = (sample for family in families for sample in family.samples)
         wanted = ("fanline_feed_inserts_total", {"stage": "bulk"})
         return int(sum(sample.value for sample in samples if (sample.name, sample.labels) == wanted))

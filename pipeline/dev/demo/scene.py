@@ -1,31 +1,17 @@
-"""Setting the scene on given services: the graph, `init`, Fanline's processes and the cached feeds."""
+"""What the acts and the page work with, once everything is running."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from collections.abc import Awaitable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
-import aiohttp
-
-from pipeline.concurrency import for_each
 from pipeline.dev.demo.board import Board
-from pipeline.dev.demo.cast import CELEBRITY, LARGE, WATCHERS, Cast, authors_of
-from pipeline.dev.demo.children import Child, child
-from pipeline.dev.demo.client import PATIENCE, Client, in_time
+from pipeline.dev.demo.cast import Cast
+from pipeline.dev.demo.children import Child
+from pipeline.dev.demo.client import PATIENCE, Client
 from pipeline.dev.demo.lanes import watch_lanes
-from pipeline.ops import install
 from pipeline.ops.wait import wait
-from pipeline.patience import patiently
 from pipeline.reader import FeedReader
-from pipeline.settings import Settings
-from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.demo_app import DemoApp
-from pipeline.stores.redis.keys import Kind
-
-_FOLLOWS_A_STATEMENT = 20_000
-_EARLIER_POSTS = 12
 
 
 @dataclass(frozen=True)
@@ -41,7 +27,7 @@ class Scene:
         await wait(self.reader.backend, PATIENCE)
 
     async def watch(self) -> None:
-        """Follows the lanes until it is cancelled, and raises if the worker or the server stops."""
+        """Follows the lanes until it is cancelled, and raises if a worker or the server stops."""
         await alongside(watch_lanes(self.reader.settings, self.board), *(each.watch() for each in self.children))
 
     async def is_pulled(self, author: int) -> bool:
@@ -58,73 +44,3 @@ async def alongside(work: Awaitable[None], *companions: Awaitable[None]) -> None
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-
-
-def settings_from(variables: Mapping[str, str]) -> Settings:
-    values: dict[str, Any] = {name.removeprefix("FANLINE_").lower(): value for name, value in variables.items()}
-    return Settings(**values)
-
-
-@asynccontextmanager
-async def set_scene(variables: Mapping[str, str], folder: Path, cast: Cast, board: Board) -> AsyncIterator[Scene]:
-    """`variables` are the `FANLINE_*` settings, naming an empty database. Logs go in `folder`."""
-    settings = settings_from(variables)
-    async with AsyncExitStack() as exits:
-        db = await Database.open(settings.address("postgres_url"), size=6, timeout=PATIENCE)
-        app = DemoApp(exits.enter_context(closing(db)))
-        await _load(app, settings, cast, board)
-        with board.step("Run fanline init, worker and serve", 3) as step:
-            await install.install(settings, install.Options(), lambda _: None)
-            step.done += 1
-            worker = exits.enter_context(child({**variables, "FANLINE_WORKER_PORT": "0"}, folder, "worker"))
-            server = exits.enter_context(child(variables, folder, "serve", "--port", "0"))
-            client = await _client(await exits.enter_async_context(aiohttp.ClientSession()), server, worker)
-            step.done += 1
-            await alongside(client.until_ready(), worker.watch(), server.watch())
-        reader = await exits.enter_async_context(FeedReader(settings))
-        scene = Scene(cast, board, app, reader, client, [worker, server])
-        await alongside(_build_feeds(scene), worker.watch())
-        yield scene
-
-
-async def _load(app: DemoApp, settings: Settings, cast: Cast, board: Board) -> None:
-    """Before `init`, so that none of it goes through Debezium."""
-    accounts, audiences = cast.accounts(), cast.audiences()
-    pairs = [(reader, author) for author, readers in audiences.items() for reader in readers]
-
-    async def load_from(start: int) -> None:
-        await app.load_follows(batch := pairs[start : start + _FOLLOWS_A_STATEMENT])
-        step.done += len(batch)
-
-    with board.step("Load a social graph into Postgres", len(pairs)) as step:
-        await app.create(settings, accounts)
-        await for_each(range(0, len(pairs), _FOLLOWS_A_STATEMENT), load_from, 2)
-        await app.load_history(list(audiences), _EARLIER_POSTS)
-        for reader in cast.active[5::7]:
-            await app.block(reader, LARGE[-1])
-            await app.mute(reader, authors_of(reader)[0])
-        await app.analyse()
-    board.note(f"{sum(map(len, accounts.values())):,} accounts and {len(pairs):,} follows")
-
-
-async def _client(http: aiohttp.ClientSession, server: Child, worker: Child) -> Client:
-    async with in_time("the worker and the server to start"):
-        url, port = (await server.logged("serving feeds"))["url"], (await worker.logged("serving probes"))["port"]
-    return Client(http, url, f"http://127.0.0.1:{port}")
-
-
-async def _build_feeds(scene: Scene) -> None:
-    """Only a read builds a feed. The celebrity posts first, which is when Fanline classifies an account."""
-    readers = [*WATCHERS, *scene.cast.active]
-
-    async def read(reader: int) -> None:
-        async with in_time(f"the feed of user {reader}"):
-            await patiently(lambda: scene.reader.read(reader, limit=1, ids_only=True))
-        step.done += 1
-
-    with scene.board.step(f"{len(readers):,} readers open their feeds", len(readers)) as step:
-        await scene.app.post(CELEBRITY, "Hello, everyone")
-        await scene.catch_up()
-        await for_each(readers, read, 16)
-        cached = await scene.reader.backend.writes.existing(Kind.FEED, readers)
-    scene.board.note(f"{len(cached):,} feeds are now in Redis; those who have not read cost no writes")

@@ -1,5 +1,6 @@
 """Commentary that scrolls, above a live view. Without a terminal there is only the commentary."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from pipeline.dev.demo import gauges
-from pipeline.dev.demo.board import Board, Line, Step, duration, spread
+from pipeline.dev.demo.board import Board, Line, Step, spread
 from pipeline.dev.demo.cast import Cast
 
 
@@ -33,7 +34,7 @@ class Screen:
 
     def sum_up(self) -> None:
         self._live.stop()
-        self._print(Text("\nMeasured on this machine", "bold"))
+        self._print(Text(f"\nMeasured on this machine, with everything sharing {os.cpu_count()} cores", "bold"))
         self._print(Text("  Ordinary posts, from the INSERT until a follower's feed shows it over HTTP"))
         rows = {f"  {label}": spread(delays) for label, delays in self.board.delays.items()} | self.board.figures
         for label, figure in rows.items():
@@ -70,5 +71,5 @@ def _progress(step: Step) -> Table:
     share = f"{min(1, step.done / step.total):4.0%}" if step.total else ""
     bar = ProgressBar(step.total, step.done, width=52, complete_style="cyan", pulse_style="cyan")
     row = Table.grid(padding=(0, 1))
-    row.add_row(" " * 7, bar, share, Text(duration(time.monotonic() - step.started), "dim"))
+    row.add_row(" " * 7, bar, share, Text(f"{time.monotonic() - step.started:.0f} s", "dim"))
     return row

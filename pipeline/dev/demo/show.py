@@ -12,8 +12,9 @@ from pipeline.dev.demo.cast import AUTHORS, FIRST_READER, Cast
 from pipeline.dev.demo.check import check
 from pipeline.dev.demo.interrupts import Interrupts
 from pipeline.dev.demo.page import serve_page
-from pipeline.dev.demo.scene import Scene, alongside, set_scene
+from pipeline.dev.demo.scene import Scene, alongside
 from pipeline.dev.demo.screen import Screen
+from pipeline.dev.demo.setting import set_scene
 from pipeline.dev.demo.story import ACTS
 from pipeline.dev.demo.throwaway import throwaway_stack, write_shell_file
 from pipeline.dev.stack.stack import SERVICES

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from itertools import pairwise
 
 from pipeline.dev.demo.board import Band, Step, duration
 from pipeline.dev.demo.cast import CELEBRITY, FIRST_READER, LARGE, RISING, strangers_to
@@ -54,7 +55,9 @@ async def _rage(scene: Scene, step: Step, count: int) -> None:
 
 async def band(scene: Scene) -> None:
     cast = scene.cast
-    with scene.board.step(f"An account crosses the band, {cast.push_below:,} to {cast.pull_above:,}", 4) as step:
+    changes = sum(abs(after - before) for before, after in pairwise(cast.band_walk))
+    title = f"An account crosses the push/pull band, {cast.push_below:,} to {cast.pull_above:,} followers"
+    with scene.board.step(title, changes) as step:
         await time_posts_during(scene, "in follow churn", _cross(scene, step))
     scene.board.band = None
 
@@ -67,6 +70,7 @@ async def _cross(scene: Scene, step: Step) -> None:
             followers = now.followers + max(-_FOLLOWS_A_COMMIT, min(_FOLLOWS_A_COMMIT, target - now.followers))
             change = scene.app.follow if followers > now.followers else scene.app.unfollow
             await change(scene.cast.fans(*sorted((now.followers, followers))), RISING)
+            step.done += abs(followers - now.followers)
             now = board.band = now._replace(followers=followers)
             await asyncio.sleep(0.1)
         for _ in range(2):  # a change of mode is in force by the second post
@@ -76,8 +80,7 @@ async def _cross(scene: Scene, step: Step) -> None:
         board.band = now
         board.note(f"{target:>7,} followers: {'stays' if was.pulled == now.pulled else 'becomes'} {_mode(now.pulled)}")
         modes.append(_mode(now.pulled))
-        step.done += 1
-    board.figures["The band"] = ", ".join(modes)
+    board.figures["The band"] = f"{', '.join(modes)} ({step.done:,} follows changed)"
 
 
 async def deletion(scene: Scene) -> None:

@@ -4,14 +4,14 @@ const POSTS_SHOWN = 40;
 const CACHE_MS = 2000; // a read can trail the stream by the reader's cache of timelines
 const LANE_SAMPLES = 60;
 const JOBS = {
-  posts: "reads Debezium's changes",
+  posts: "changed posts",
   route: "picks a post's lane",
   classify: "push or pull",
   deliver: "ordinary posts",
   bulk: "large audiences",
   celebrity: "pulled timelines",
-  follows: "reads follows and modes",
-  backfill: "follows and unfollows",
+  follows: "changed follows",
+  backfill: "merges into feeds",
   cleanup: "deletions",
 };
 const SOURCES = { cache: "from the cache", rebuilt: "just built", database: "from SQL", stale: "from an old cache" };
@@ -98,7 +98,7 @@ function entry(item, arrived) {
   const row = fill(fromTemplate("post-row"), { avatar: item.author_id.slice(-3), handle, text: item.body });
   row.dataset.id = item.id;
   row.classList.toggle("fresh", Boolean(arrived));
-  row.querySelector(".avatar").style.setProperty("--hue", (item.author_id.slice(-3) * 47 + 240) % 360);
+  row.querySelector(".avatar").style.setProperty("--hue", (item.author_id.slice(-3) * 137 + 150) % 360);
   row.querySelector("time").textContent = new Date(item.created_at).toLocaleString([], {
     month: "short", day: "numeric", hour: "numeric", minute: "2-digit", second: "2-digit",
   });
