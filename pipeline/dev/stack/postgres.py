@@ -40,6 +40,11 @@ class Postgres(Service):
         probe = [str(self._bin / "pg_isready"), "--dbname", target, f"--timeout={PROBE_SECONDS}"]
         return subprocess.run(probe, capture_output=True, check=False).returncode == 0
 
+    def abandon(self) -> None:
+        """A killed Postgres would leave its shared memory behind."""
+        self.ask_to_stop()
+        self.finish_stopping()
+
     def strays(self) -> list[psutil.Process]:
         """Each child leads its own session, but carries this stack's random id in its title."""
         title = f"postgres: {self._cluster_name}: "

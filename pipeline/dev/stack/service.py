@@ -71,6 +71,10 @@ class Service(ABC):
         processes.wait_until(lambda: self.process() is None, self.stop_seconds)
         self.kill()
 
+    def abandon(self) -> None:
+        """End a start that failed or was interrupted."""
+        self.kill()
+
     def kill(self) -> None:
         if process := self.process():
             processes.kill([process])

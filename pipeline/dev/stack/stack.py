@@ -100,7 +100,7 @@ class Stack:
         except BaseException:
             with uninterrupted():
                 for service in started:
-                    service.kill()
+                    service.abandon()
             raise
 
     @contextmanager

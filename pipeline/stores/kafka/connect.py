@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import json
 import ssl
 from typing import Any, NamedTuple
 
@@ -89,7 +90,7 @@ class Connect:
                 aiohttp.ClientSession(headers=self._headers, timeout=_TIMEOUT) as session,
                 session.request(method, url, json=body, params=query, ssl=self._trust) as response,
             ):
-                return response.status, await response.json() if response.content_type == "application/json" else None
+                return response.status, _decoded(await response.read())
         except aiohttp.ClientConnectorCertificateError as error:
             raise Unavailable(
                 f"Kafka Connect at {url.origin()} has a certificate that is not trusted ({error.certificate_error}). "
@@ -97,3 +98,11 @@ class Connect:
             ) from None
         except (aiohttp.ClientError, TimeoutError) as error:
             raise Unavailable(f"Kafka Connect at {url.origin()} does not answer ({type(error).__name__}).") from None
+
+
+def _decoded(body: bytes) -> Any:
+    """The content type is no guide: Connect labels its plain-text refusal of a password as JSON."""
+    try:
+        return json.loads(body)
+    except ValueError:
+        return None

@@ -1,0 +1,34 @@
+"""Granting exactly what docs/deployment.md lists."""
+
+import re
+from pathlib import Path
+
+from aiokafka.protocol.admin import CreateAclsRequest
+
+from pipeline.settings import Settings
+from pipeline.stores.kafka.broker import open_broker
+from tests.secured.services import PASSWORD
+
+MANUAL = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text()
+
+# Numbers from Kafka's protocol.
+_RESOURCES = {"Topic": 2, "Group": 3}
+_OPERATIONS = {"Read": 3, "Write": 4, "Create": 5, "Delete": 6, "Alter": 7, "DescribeConfigs": 10, "AlterConfigs": 11}
+_PREFIXED, _ALLOW = 4, 3
+
+
+def administrator(stack):
+    return open_broker(Settings(kafka_brokers=stack.plan.address("kafka")))
+
+
+async def grant(stack, namespace):
+    rules = re.search(r"^~fanline:.*", MANUAL, re.M)[0].replace("fanline", namespace).split()
+    stack.redis.call("ACL", "SETUSER", "runtime", "on", f">{PASSWORD}", *rules)
+    rows = re.findall(r"^\| `(\w+)` \| (Topic|Group) \| `fanline(.+)` \| (.+) \|$", MANUAL, re.M)
+    async with administrator(stack) as broker:
+        for user, resource, rest, operations in rows:
+            for operation in operations.split(", "):
+                pattern = (_RESOURCES[resource], namespace + rest, _PREFIXED)
+                request = CreateAclsRequest(*pattern, f"User:{user}", "*", _OPERATIONS[operation], _ALLOW)
+                ((code, message),) = (await broker.admin._send_request(request)).creation_responses
+                assert code == 0, message
