@@ -1,0 +1,66 @@
+"""`fanline audit`."""
+
+from contextlib import suppress
+
+import click
+
+from pipeline.cli.exporting import PORT, exporting, host_option
+from pipeline.cli.render import json_option, progress, say, show, table
+from pipeline.cli.running import run_job, run_until_stopped
+from pipeline.ops import audit as auditing
+from pipeline.patience import patiently
+from pipeline.settings import Settings
+from pipeline.stores.backend import Backend
+
+_SECONDS = click.IntRange(1, 86_400)
+
+
+@click.command()
+@click.option("--sample", type=click.IntRange(1, 1_000_000), default=200, show_default=True, metavar="N")
+@click.option("--repair", is_flag=True, help="Rebuild what is confirmed to be incomplete.")
+@click.option("--timeout", type=_SECONDS, default=60, show_default=True, help="Seconds to wait for the pipeline.")
+@click.option("--continuous", is_flag=True, help="Go through all cached feeds, again and again, and serve metrics.")
+@click.option("--interval", type=_SECONDS, default=30, show_default=True, help="Seconds between samples.")
+@click.option("--port", type=PORT, default=9390, show_default=True, help="For the metrics of --continuous.")
+@host_option
+@json_option
+def audit(
+    sample: int, repair: bool, timeout: int, continuous: bool, interval: int, port: int, host: str, as_json: bool
+) -> None:
+    """Compare a sample of cached feeds, their pull lists and timelines with SQL."""
+    options = auditing.Options(sample, repair, timeout)
+
+    def tell(report: auditing.Audit) -> None:
+        with suppress(SystemExit):
+            show(report, as_json, _draw, ok=report.ok)
+
+    async def serve(settings: Settings) -> None:
+        async with exporting(host, port):
+            backend = await patiently(lambda: Backend.open(settings))
+            try:
+                await auditing.keep_auditing(backend, options, interval, tell)
+            finally:
+                await backend.close()
+
+    if continuous:
+        run_until_stopped(serve)
+        return
+    with progress("Audited") as advance:
+        report = run_job(lambda backend: auditing.audit(backend, options, advance))
+    show(report, as_json, _draw, ok=report.ok)
+
+
+def _draw(report: auditing.Audit) -> None:
+    if report.misses:
+        rows = [(miss.user_id, miss.lacking_in, miss.author_id, miss.post_id) for miss in report.misses]
+        table(["User", "Lacking in", "Author", "Post"], rows)
+    skipped = f" Skipped {report.skipped:,} that a read would not rely on." if report.skipped else ""
+    say(f"Audited {report.audited:,} cached feeds: {report.incomplete:,} incomplete.{skipped}")
+    if report.unconfirmed:
+        say(f"{report.unconfirmed:,} differ, perhaps only by posts in flight: {report.unconfirmed_because}", "yellow")
+    if report.repaired:
+        say(f"Repaired {report.repaired:,}.", "green")
+    elif report.incomplete:
+        say("To rebuild those that a sample finds, run `fanline audit --repair`.", "red")
+    if report.incomplete:
+        say("Feeds outside the sample may be incomplete too: `fanline rebuild --all --execute` repairs them all.")

@@ -1,0 +1,81 @@
+"""Running the tools, and doing to Redis the damage that they are there to find."""
+
+import socket
+from contextlib import asynccontextmanager, contextmanager
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from pipeline.ops import controls
+from pipeline.stores.redis.keys import Kind
+from tests.support.waiting import eventually
+
+
+async def report(site, *args, code=0, **variables):
+    result = await site.fanline(*args, "--json", **variables)
+    assert result.code == code, result
+    assert result.json["ok"] is (code == 0)
+    return result.json
+
+
+async def printed(site, *args, code=0, **variables):
+    result = await site.fanline(*args, **variables)
+    assert result.code == code, result
+    return result.out
+
+
+async def lose(site, owner, post, kind=Kind.FEED):
+    key, entries = site.key(owner, kind), site.backend.layout.entries
+    (entry,) = [each for each in await site.redis.zrange(key, 1, -1) if str(entries.post_id(each)) == post]
+    await site.redis.zrem(key, entry)
+
+
+async def unlist(site, user, author):
+    assert await site.redis.zrem(site.key(user, Kind.PULL_LIST), str(author)) == 1
+
+
+async def until_exact(site, user):
+    """Readers keep timelines for a second."""
+
+    async def is_exact():
+        return await site.walk(user) == await site.expected(user)
+
+    await eventually(is_exact)
+
+
+async def hold_back(site, stage, author):
+    """Returns a post that waits in a paused lane. Workers take a moment to notice the pause."""
+
+    async def stuck():
+        (post,) = await site.post(author)
+        result = await site.fanline("wait", "--timeout", 2)
+        return f"`{stage}`" in result.err and post
+
+    return await eventually(stuck, 60)
+
+
+@asynccontextmanager
+async def paused(site, stage):
+    await controls.set_paused(site.backend, stage, paused=True)
+    try:
+        yield
+    finally:
+        await controls.set_paused(site.backend, stage, paused=False)
+
+
+@contextmanager
+def refusing_address():
+    """A port of our own on which nothing listens."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"
+
+
+async def scrape(site, url):
+    """The samples of each family that has any, by the family's name."""
+    async with site.http.get(f"{url}/metrics") as response:
+        families = text_string_to_metric_families(await response.text())
+    return {family.name: family.samples for family in families if family.samples}
+
+
+async def url_of(process):
+    return f"http://127.0.0.1:{(await process.until_logged('serving probes'))['port']}"
