@@ -13,6 +13,7 @@ from pipeline.api.probes import serve_probes
 from pipeline.concurrency import within
 from pipeline.config import load_settings, nearest
 from pipeline.errors import FanlineError, Unavailable, UsageError
+from pipeline.ops.gauges import keep_gauges
 from pipeline.ops.reviving import keep_connector_running
 from pipeline.patience import patiently
 from pipeline.settings import Settings
@@ -81,12 +82,14 @@ class Worker:
         running = [asyncio.ensure_future(runner.run(self._stopping)) for runner in self._runners.values()]
         watching = asyncio.ensure_future(self._watch(backend))
         reviving = asyncio.ensure_future(keep_connector_running(backend))
+        measuring = asyncio.ensure_future(keep_gauges(self._settings, backend))
         structlog.get_logger().info("started", stages=list(self._runners))
-        ended, _ = await asyncio.wait([*running, watching, reviving], return_when=asyncio.FIRST_COMPLETED)
+        ended, _ = await asyncio.wait([*running, watching, reviving, measuring], return_when=asyncio.FIRST_COMPLETED)
         self._stopping.set()
-        watching.cancel()
-        reviving.cancel()
+        for chore in (watching, reviving, measuring):
+            chore.cancel()
         await asyncio.wait(running)
+        await asyncio.wait([measuring], timeout=1)
         if watching in ended and isinstance(watching.exception(), FanlineError):
             with suppress(Unavailable):  # its last batches may have touched windows built under the new rules
                 await backend.ledger.raise_epoch("a worker with other rules stopped")

@@ -1,7 +1,7 @@
 """Sending records, and returning only when the broker has them all."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from typing import Protocol
 
 from aiokafka import AIOKafkaProducer
@@ -44,10 +44,7 @@ class Outbox:
             producer = await self._started()
             try:
                 async with asyncio.timeout(_SEND_SECONDS):
-                    receipts = [
-                        await producer.send(topic, record.value, record.key, headers=list(record.headers))
-                        for topic, record in records
-                    ]
+                    receipts = [await _enqueue(producer, topic, record) for topic, record in records]
                     for receipt in receipts:
                         await receipt
             except Exception:
@@ -86,6 +83,18 @@ class Outbox:
                     await self.close()
                     raise
             return self._producer
+
+
+async def _enqueue(producer: AIOKafkaProducer, topic: str, record: Outgoing) -> Awaitable[object]:
+    """Returns the receipt. `send` refuses a record with neither key nor value, which a dead letter can be."""
+    receipt: Awaitable[object]
+    if record.key is None and record.value is None:
+        batch = producer.create_batch()
+        batch.append(key=None, value=None, timestamp=None, headers=list(record.headers))
+        receipt = await producer.send_batch(batch, topic, partition=0)
+    else:
+        receipt = await producer.send(topic, record.value, record.key, headers=list(record.headers))
+    return receipt
 
 
 def _is_huge(addressed: tuple[str, Outgoing]) -> bool:

@@ -1,5 +1,6 @@
 """The replication slot, and noticing when rows may have changed without an event."""
 
+import time
 from typing import NamedTuple
 
 from pipeline.stores.postgres.database import Database, quote
@@ -7,6 +8,7 @@ from pipeline.stores.postgres.layout import Layout
 from pipeline.stores.postgres.ledger import Ledger
 
 _NO_END = "'FFFFFFFF/FFFFFFFF'::pg_lsn"
+_LONGEST_BLINK = 5  # seconds between two looks at the slot, for the second to vouch that it is the same one
 
 # The files that hold the rows of the posts and follows tables, by name, so that a swapped table shows.
 _FILES = """
@@ -17,13 +19,18 @@ WHERE c.relkind = 'r' AND NOT c.relfilenode = ANY ($2::oid[])
 
 
 class Slot(NamedTuple):
-    """`confirmed` is a WAL position up to which Kafka has every change. `held` is in bytes."""
+    """`confirmed` is a WAL position up to which Kafka has every change. `held` is in bytes.
+
+    `reader` names the connection that has it, and `decoded` counts transactions since it was made.
+    """
 
     active: bool
     lost: bool
     here: bool
     confirmed: int | None
     held: int | None
+    reader: str | None
+    decoded: int
 
 
 class Capture:
@@ -32,6 +39,8 @@ class Capture:
         self._state = f"{quote(namespace)}.state"
         self._opening_a_gap = gap_statement(namespace)
         self._tables = [layout.posts.sql, layout.follows.sql]
+        self._last_look = (0.0, 0)  # when, and how much had been decoded
+        self._watched_since: str | None = None  # the slot's last reader, if it has been in view ever since
 
     async def slot(self) -> Slot | None:
         return await find_slot(self._db, self._slot)
@@ -45,16 +54,37 @@ class Capture:
 
     async def mend(self) -> None:
         """Raise the epoch after a gap in the slot, and for rows that arrived without passing through it."""
+        gap, files, reader = (await self._db.rows(f"SELECT gap_lsn, files, slot_reader FROM {self._state}"))[0]
         slot = await self.slot()
-        gap, files = (await self._db.rows(f"SELECT gap_lsn, files FROM {self._state}"))[0]
+        watched_since = self._look_at(slot)
         if slot is None or slot.lost:
             await self.open_gap()
+        elif slot.reader not in (None, reader):
+            await self._meet_reader(slot, reader, is_same_slot=watched_since == reader)
         elif gap is not None and slot.active:
             await self._close_gap(gap, slot)
         await self._notice_new_files(files)
 
     async def has_gap(self) -> bool:
         return bool(await self._db.value(f"SELECT gap_lsn IS NOT NULL FROM {self._state}"))
+
+    def _look_at(self, slot: Slot | None) -> str | None:
+        """Returns the reader since whose time this is known to be one and the same slot."""
+        (then, decoded), now = self._last_look, time.monotonic()
+        unbroken = slot is not None and 0 < decoded <= slot.decoded and now - then < _LONGEST_BLINK
+        since = self._watched_since if unbroken else None
+        self._last_look, self._watched_since = (now, slot.decoded if slot else 0), (slot and slot.reader) or since
+        return since
+
+    async def _meet_reader(self, slot: Slot, known: str, *, is_same_slot: bool) -> None:
+        """Postgres does not say when a slot was made, so one that was out of sight between readers may be new."""
+        await self._db.rows(
+            f"""UPDATE {self._state} SET slot_reader = $1, gap_lsn = CASE WHEN $3 THEN gap_lsn ELSE {_NO_END} END
+                WHERE slot_reader = $2""",
+            slot.reader,
+            known,
+            is_same_slot,
+        )
 
     async def _close_gap(self, gap: int, slot: Slot) -> None:
         ending = f"UPDATE {self._state} SET gap_lsn = pg_current_wal_insert_lsn() WHERE gap_lsn = {_NO_END}"
@@ -79,8 +109,9 @@ def gap_statement(namespace: str) -> str:
 async def find_slot(db: Database, name: str) -> Slot | None:
     rows = await db.rows(
         """SELECT active, wal_status IS NOT DISTINCT FROM 'lost', database IS NOT DISTINCT FROM current_database(),
-                  confirmed_flush_lsn, (pg_current_wal_lsn() - restart_lsn)::int8
-           FROM pg_replication_slots WHERE slot_name = $1""",
+                  confirmed_flush_lsn, (pg_current_wal_lsn() - restart_lsn)::int8,
+                  active_pid || '@' || extract(epoch FROM pg_postmaster_start_time()), coalesce(total_txns, 0)
+           FROM pg_replication_slots LEFT JOIN pg_stat_replication_slots USING (slot_name) WHERE slot_name = $1""",
         name,
     )
     return Slot(*rows[0]) if rows else None
