@@ -2,8 +2,10 @@
 
 import difflib
 import os
+import re
 import tomllib
 import typing
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -50,10 +52,18 @@ def _read(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8, as TOML must be. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid TOML: {error}") from None
+        raise UsageError(f"{path} is not valid TOML: {error}.{_odd_character(text, str(error))}") from None
     for key in values.keys() - Settings.model_fields.keys():
         raise UsageError(f"{path}: `{key}` is not a setting. {nearest(key, Settings.model_fields)}")
     return values
+
+
+def _odd_character(text: str, error: str) -> str:
+    """Word processors and web pages bring quotes and spaces that look right. The line may hold a secret."""
+    for line, column in re.findall(r"at line (\d+), column (\d+)", error):
+        if not (found := text.split("\n")[int(line) - 1][int(column) - 1 : int(column)]).isascii():
+            return f" There is a {unicodedata.name(found, 'special character').lower()} there: type the plain one."
+    return ""
 
 
 def _refuse_misspelt_variables() -> None:

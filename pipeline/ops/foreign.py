@@ -9,6 +9,7 @@ from pipeline.stores.kafka.names import TopicNames
 from pipeline.stores.kafka.topic_facts import latest_records, topic_names
 from pipeline.stores.postgres import publications
 from pipeline.stores.postgres.database import Database
+from pipeline.stores.postgres.ledger import Ledger
 from schemas import debezium
 from schemas.debezium import RowChange
 from schemas.errors import BadRecord
@@ -37,11 +38,12 @@ async def check_records(broker: Broker, topics: list[str]) -> list[RowChange]:
 
 
 async def join(db: Database, broker: Broker, settings: Settings) -> None:
-    """Start at the end of the topics: their history is not news, and no feed is cached yet."""
+    """Start at the end of the topics: their history is not news. Any feed cached before now may lack some of it."""
     for lane in (lanes(settings)["posts"], lanes(settings)["follows"]):
         partitions = await broker.partitions_of(lane.topics)
         if not await broker.committed(lane.group, partitions):
             await broker.commit(lane.group, await broker.ends(partitions))
+            await Ledger(db, settings.namespace, rules="").raise_epoch("joined a connector's topics")
     publication = await publications.foreign_publication(db, settings)
     if publication and (lacking := publication.lacks(settings)):
         tables = ",".join(".".join(table) for table in lacking)

@@ -13,7 +13,7 @@ from pipeline.stores.kafka.broker import TopicSpec, open_broker
 from pipeline.stores.kafka.connector import connector_config, without_secrets
 from pipeline.stores.kafka.names import TopicNames
 from pipeline.stores.postgres import provision, publications, refusals
-from pipeline.stores.postgres.capture import gap_statement
+from pipeline.stores.postgres.capture import find_slot, gap_statement
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.rule_checks import check_stored_rules
 
@@ -26,7 +26,7 @@ _STARTER_COLUMNS: tuple[tuple[str, ...], tuple[str, ...]] = (
 class Options(NamedTuple):
     starter_schema: bool = False
     allow_unlimited_wal: bool = False
-    timeout: float = 120
+    timeout: float = 180
 
 
 class Plan(NamedTuple):
@@ -47,12 +47,15 @@ async def plan(settings: Settings, *, starter_schema: bool) -> Plan:
             user_type, rules, columns = "int8", "", _STARTER_COLUMNS
         else:
             layout = (await checked_fragments(db, settings)).layout
+            await refusals.check_tables(db, layout)
             user_type, rules = layout.user_ids.sql_type, layout.rules
             columns = (layout.watched_post_columns, layout.watched_follow_columns)
         statements += provision.own_statements(settings, user_type, rules)
         if settings.cdc_slot:
             return Plan(statements, TopicNames(settings).specs(), None)
-        statements += [*await _publishing(db, settings), provision.slot_statement(settings)]
+        statements += await _publishing(db, settings)
+        if await find_slot(db, settings.slot) is None:
+            statements.append(provision.slot_statement(settings))
         config = connector_config(settings, *columns, await db.value("SELECT current_database()"))
         return Plan(statements, TopicNames(settings).specs(), _document(settings, config))
 

@@ -38,12 +38,14 @@ def edited(old, new):
         ('[mapping.posts]\ntable = "a\\u0000"', "`mapping.posts.table`: .*NUL"),
         ("[mapping]\nfeed_cap = 9", "`mapping.feed_cap` is not a setting. .* above the first"),
         ("[mapping]\nusers = 'no'", "`mapping.users`"),
+        ("[mapping]\nusers =\u00a0false", "line 2, column 8.* no-break space"),
+        ("[mapping.posts]\ntable = \u201cposts\u201d", "left double quotation mark"),
         ("[mapping\n", "is not valid TOML.*line 1"),
     ],
     ids=lambda value: value[-25:].strip(),
 )
 def test_a_wrong_key(tmp_path, text, message):
-    (tmp_path / "fanline.toml").write_text(text)
+    (tmp_path / "fanline.toml").write_text(text, encoding="utf-8")
     with pytest.raises(UsageError, match=f"fanline.toml.*{message}"):
         load_settings(tmp_path / "fanline.toml")
 

@@ -27,12 +27,14 @@ async def init(site, **options):
         (f"{NO_KEY}, ADD PRIMARY KEY (follower_id, followee_id) DEFERRABLE", "public.follows has no primary key"),
         ("ALTER TABLE follows RENAME TO f; CREATE VIEW follows AS TABLE f", "must be a table"),
         ("CREATE TABLE archive () INHERITS (posts)", "inheritance parent"),
+        ("ALTER TABLE posts SET UNLOGGED", "posts is unlogged"),
     ],
 )
 async def test_a_table_that_cannot_be_published(new_site, change, message):
     site = await new_site(schema=f"{WITHOUT_FULL}; {change}", init=False)
-    with pytest.raises(FanlineError, match=message):
-        await init(site)
+    for attempt in (install.plan(site.settings, starter_schema=False), init(site)):
+        with pytest.raises(FanlineError, match=message):
+            await attempt
     assert await footprint(site) == set()
     await site.db.execute("DELETE FROM follows")
 

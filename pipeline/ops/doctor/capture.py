@@ -1,12 +1,15 @@
 """Checks of Debezium: its state, its configuration, and whether a change really arrives."""
 
 import asyncio
+import time
 from contextlib import suppress
+from datetime import UTC, datetime
 
-from pipeline.errors import FanlineError, Unavailable
+from pipeline.errors import FanlineError
 from pipeline.ops.doctor.findings import INIT, Finding, ok, problem, warning
+from pipeline.ops.foreign import check_records
 from pipeline.settings import Settings
-from pipeline.stores.kafka.broker import open_broker
+from pipeline.stores.kafka.broker import Broker, open_broker
 from pipeline.stores.kafka.connect import Connect
 from pipeline.stores.kafka.connector import connector_config
 from pipeline.stores.kafka.names import TopicNames
@@ -15,7 +18,7 @@ from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.layout import Layout
 from pipeline.stores.postgres.ledger import Ledger
 from pipeline.stores.postgres.provision import is_ours
-from pipeline.stores.postgres.server import Server
+from pipeline.stores.postgres.server import Server, clock
 
 
 async def check_connector(settings: Settings) -> list[Finding]:
@@ -54,18 +57,25 @@ async def check_heartbeat(db: Database, layout: Layout, settings: Settings, pati
     slot = await find_slot(db, settings.slot)
     if not (slot and slot.active and await is_ours(db, settings.namespace)):
         return []
-    ledger = Ledger(db, settings.namespace, layout.rules)
+    written = await clock(db)
+    await Ledger(db, settings.namespace, layout.rules).beat()
     try:
         async with open_broker(settings) as broker:
-            partitions = await broker.partitions_of([TopicNames(settings).heartbeat])
-            before = await broker.ends(partitions)
-            async with asyncio.timeout(patience):
-                await ledger.beat()
-                while await broker.ends(partitions) == before:
-                    await asyncio.sleep(0.05)
-    except TimeoutError:
-        detail = f"a change did not reach Kafka in {patience:g} s: Debezium is blocked or far behind"
-        return [problem("heartbeat", detail, "Read Kafka Connect's log; a missing topic blocks a whole connector")]
-    except Unavailable as error:
+            deadline = time.monotonic() + patience
+            while not any(at >= written for at in await _latest_beats(broker, settings)):
+                if time.monotonic() > deadline:
+                    detail = f"a change did not reach Kafka in {patience:g} s: Debezium is blocked or far behind"
+                    return [problem("heartbeat", detail, "Read Kafka Connect's log; one missing topic blocks it all")]
+                await asyncio.sleep(0.1)
+    except FanlineError as error:  # the checks of Kafka report the cause
         return [warning("heartbeat", f"not checked: {error}")]
     return [ok("heartbeat", "a change written just now reached Kafka")]
+
+
+async def _latest_beats(broker: Broker, settings: Settings) -> list[datetime]:
+    """By Postgres's clock, since a connector that is far behind delivers heartbeats too, but old ones."""
+    beats = []
+    for change in await check_records(broker, [TopicNames(settings).heartbeat]):
+        with suppress(ValueError):
+            beats.append(datetime.fromisoformat(str((change.after or {}).get("beat_at"))).astimezone(UTC))
+    return beats

@@ -8,6 +8,10 @@ from pipeline.stores.postgres.database import Database, quote
 from pipeline.stores.postgres.layout import Layout
 from pipeline.stores.postgres.publications import own_publication
 
+_UNLOGGED = """
+SELECT oid::regclass::text FROM pg_class
+WHERE (oid = $1 OR oid IN (SELECT relid FROM pg_partition_tree($1))) AND (relpersistence <> 'p' OR relkind = 'f')"""
+
 
 async def check_server(db: Database, settings: Settings, *, allow_unlimited_wal: bool) -> None:
     facts = await server.describe_server(db)
@@ -56,6 +60,8 @@ async def check_tables(db: Database, layout: Layout) -> None:
         inherited = await db.value("SELECT true FROM pg_inherits WHERE inhparent = $1", table.oid)
         if table.kind not in "rp" or (table.kind == "r" and inherited):
             raise UsageError(f"{name} must be a table or a partitioned table, not a view or an inheritance parent.")
+        if unlogged := await db.value(_UNLOGGED, table.oid):
+            raise UsageError(f"{unlogged} is unlogged or foreign, so its changes never reach the WAL or a feed.")
         if not table.identity:
             raise FanlineError(
                 f"{name} has no primary key or replica identity, so Postgres would refuse the application's "

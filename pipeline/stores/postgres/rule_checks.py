@@ -73,7 +73,8 @@ async def _try(db: Database, sql: Fragments, place: str, statement: str) -> None
                 raise UsageError(f"mapping.{place}: a rule takes no parameter such as $1. The reader is :me.")
             await prepared.fetch()
         except asyncpg.InsufficientPrivilegeError as error:
-            raise FanlineError(f"mapping.{place}: {error.args[0]}. Run `fanline doctor`.") from None
+            need = "Fanline's role must be able to read every row that the rule names"
+            raise FanlineError(f"mapping.{place}: {error.args[0]}. {need}.") from None
         except _WRONG_SQL as error:
             raise UsageError(f"mapping.{place}: {error.args[0]}. {await _advice(db, sql, error)}".strip()) from None
 

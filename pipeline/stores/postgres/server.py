@@ -1,6 +1,7 @@
 """What the Postgres server and its roles allow: the facts behind `init`'s refusals and `doctor`'s checks."""
 
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from pipeline.stores.postgres import ledger
@@ -32,6 +33,10 @@ async def describe_server(db: Database) -> Server:
                   pg_jit_available()"""
     )
     return Server(*rows[0])
+
+
+async def clock(db: Database) -> datetime:
+    return datetime.fromtimestamp(await db.value("SELECT floor(extract(epoch FROM now()) * 1000)::int8") / 1000, UTC)
 
 
 async def may_replicate(db: Database, role: str) -> bool:

@@ -1,0 +1,69 @@
+"""Workers and readers behind a real PgBouncer in transaction mode, with fewer servers than clients."""
+
+import asyncio
+import os
+import pwd
+import shutil
+import socket
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from pipeline.ops.doctor import examine
+from tests.support.waiting import eventually
+
+SERVERS = 3
+
+
+@contextmanager
+def pgbouncer(url):
+    """Yields the URL through it. PgBouncer refuses to run as root."""
+    parts = urlsplit(url)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "users").write_text(f'"{parts.username}" "{parts.password}"\n')
+        (folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host={parts.hostname} port={parts.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            f"auth_type = scram-sha-256\nauth_file = {folder / 'users'}\n"
+            f"pool_mode = transaction\ndefault_pool_size = {SERVERS}\nserver_round_robin = 1\n"
+        )
+        user = pwd.getpwnam("nobody").pw_uid if os.geteuid() == 0 else os.geteuid()
+        os.chown(folder, user, -1)
+        program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+        with subprocess.Popen([program, "-q", folder / "pgbouncer.ini"], user=user) as process:
+            try:
+                yield parts._replace(netloc=f"{parts.username}:{parts.password}@127.0.0.1:{port}").geturl()
+            finally:
+                process.kill()
+
+
+def is_listening(url):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", urlsplit(url).port)) == 0
+
+
+async def test_concurrent_reads_are_exact(new_site):
+    site = await new_site(init=False)
+    with pgbouncer(site.url) as pooled:
+        await eventually(lambda: is_listening(pooled))
+        site.values |= {"postgres_url": pooled, "postgres_admin_url": site.url}
+        await site.init(starter_schema=True)
+        await site.start_worker()
+        readers = range(1, 13)
+        for author in range(20, 25):
+            await site.follow([each for each in readers if author == 20 or (each + author) % 2], author)
+        for _ in range(2):
+            await asyncio.gather(*(site.post(author, 6) for author in range(20, 25)))
+            await site.settle()
+            await asyncio.gather(*(site.assert_exact(each, limit=limit) for each in readers for limit in (3, 10)))
+        assert await site.is_pulled(20)
+        assert (await site.reader.read(1, limit=3)).source == "cache"
+        assert (await examine(site.settings, 30)).healthy
+        backends = await asyncio.gather(*(site.backend.db.value("SELECT pg_backend_pid()") for _ in range(40)))
+        assert len(set(backends)) <= SERVERS
+        assert not [line for line in site.workers[0].log.splitlines() if "prepared statement" in line]
