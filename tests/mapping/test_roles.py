@@ -54,7 +54,10 @@ async def test_from_init_to_uninstall(site):
     await site.db.execute("INSERT INTO statuses (account_id) VALUES (1), (2)")
     await site.settle()
     assert await site.is_pulled(1)
-    assert len(await site.walk(2)) == 2
+    _, pulled = await site.walk(2)
+    for command in (["audit"], ["explain", 2, pulled], ["status"]):
+        result = await site.fanline(*command, FANLINE_POSTGRES_ADMIN_URL="", FANLINE_POSTGRES_CONNECTOR_URL="")
+        assert result.code == 0, result
     assert await problems(site) == {}
     for forbidden in ("SELECT private_key FROM accounts", "DELETE FROM statuses"):
         with pytest.raises(FanlineError, match="permission denied"):

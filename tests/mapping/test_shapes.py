@@ -122,3 +122,30 @@ async def test_a_local_time_is_due_by_its_own_zone(site):
 
 async def test_an_id_too_large_for_the_column_is_a_user_without_follows(site):
     assert await site.walk(2**40) == []
+
+
+async def test_one_table_of_relationships_and_a_view_of_users(new_site):
+    site = await new_site(
+        schema="""
+            CREATE TABLE people (id int8 PRIMARY KEY, profile jsonb);
+            CREATE VIEW users AS SELECT id, profile ->> 'name' AS handle, profile ->> 'ban' AS suspended_at FROM people;
+            CREATE TABLE posts (id uuid PRIMARY KEY, author_id int8, created_at timestamptz DEFAULT now());
+            CREATE TABLE ties (a int8, b int8, kind text, PRIMARY KEY (a, b, kind));
+            INSERT INTO people SELECT n, jsonb_build_object('name', 'user' || n) FROM generate_series(1, 6) n;
+            UPDATE people SET profile = '{"ban": "spam"}' WHERE id = 6;
+            INSERT INTO posts SELECT gen_random_uuid(), id FROM people;
+            INSERT INTO ties VALUES (1, 2, 'follow'), (1, 3, 'follow'), (1, 4, 'follow'), (1, 5, 'like'),
+                                    (1, 6, 'follow'), (3, 1, 'block'), (1, 4, 'mute'), (2, 1, 'mute')""",
+        config="""
+            [mapping]
+            posts = { order_by = "id", candidate = "true", fields = [] }
+            follows = { table = "ties", follower = "a", followee = "b", counts = "kind = 'follow'" }
+            blocks = { table = "ties", blocker = "a", blocked = "b", active = "kind = 'block'" }
+            mutes = { table = "ties", muter = "a", muted = "b", active = "kind = 'mute'" }""",
+        workers=0,
+        connect_url=None,
+    )
+    assert [item["author"] for item in (await site.reader.read(1)).items] == [{"handle": "user2"}]
+    await site.db.execute("DELETE FROM ties WHERE kind IN ('block', 'mute')")
+    by_id = await site.db.fetch("SELECT id::text FROM posts WHERE author_id IN (2, 3, 4) ORDER BY posts.id DESC")
+    assert await site.walk(1, limit=1) == [row[0] for row in by_id]
