@@ -62,7 +62,7 @@ class FeedReader:
             ids_only: Batcher(Hydration(backend.db, backend.sql, ids_only=ids_only), _HYDRATIONS_AT_ONCE)
             for ids_only in (False, True)
         }
-        self._watching = asyncio.ensure_future(self._watch_redis())
+        self._watching = asyncio.create_task(self._watch_redis())
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -168,7 +168,8 @@ class FeedReader:
         return walk, "rebuilt" if sources.rebuilt else "database" if walk.used_sql else "cache"
 
     async def _watch_redis(self) -> None:
-        while True:
+        """The Redis client can swallow a cancellation, so the loop looks for one itself."""
+        while not self._watching.cancelling():
             await asyncio.sleep(1)
             with suppress(Unavailable):
                 await self.backend.redis.meet_servers()

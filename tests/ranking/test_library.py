@@ -1,7 +1,10 @@
+import asyncio
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+from tests.ranking.reading import reader_for
 from tests.support.processes import environment
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -31,3 +34,20 @@ async def test_the_example_runs_without_kafka_and_is_the_one_in_the_manual(share
     expected = [f"newest {post} user201" for post in posts[::-1]] + [f"best {posts[n]} user201" for n in (40, 59, 58)]
     assert python(example, 200, variables=variables).splitlines() == expected
     assert example.read_text() in (DOCS / "library.md").read_text()
+
+
+async def test_closing_returns_at_any_step_of_the_readers_check_on_redis(shared):
+    """The Redis client can swallow a cancellation that arrives as a write finishes."""
+    readers = [await reader_for(shared).__aenter__() for _ in range(6)]
+    for reader in readers:
+        await reader.read(200)
+    time.sleep(1)  # holds the loop until every reader's check is due
+
+    async def close(reader, steps):
+        for _ in range(steps):
+            await asyncio.sleep(0)
+        await reader.__aexit__()
+
+    closing = [asyncio.ensure_future(close(reader, steps)) for steps, reader in enumerate(readers)]
+    _, stuck = await asyncio.wait(closing, timeout=20)
+    assert not stuck
