@@ -31,11 +31,14 @@ groups:
           runbook: runbooks/lane-paused.md
 
       - alert: FanlineCaptureStalled
-        expr: max(fanline_heartbeat_age_seconds) > 60
+        # Once the last heartbeat has expired from Kafka, there is no age.
+        expr: |
+          max(fanline_heartbeat_age_seconds) > 60
+          or absent(fanline_heartbeat_age_seconds) and max(fanline_service_up{service="kafka"}) == 1
         for: 2m
         labels: { severity: critical }
         annotations:
-          summary: "Debezium has delivered nothing for {{ $value | humanizeDuration }}."
+          summary: Debezium has delivered no fresh heartbeat for over a minute.
           runbook: runbooks/capture-stalled.md
 
       - alert: FanlineSlotGrowing

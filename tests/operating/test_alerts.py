@@ -31,7 +31,7 @@ HEALTHY = {
     "fanline_slot_usable": "1x60",
     "fanline_dead_letters_waiting": "0x60",
     "fanline_audit_incomplete_feeds_total": "4x60",
-    'fanline_service_up{service="redis"}': "1x60",
+    **{f'fanline_service_up{{service="{service}"}}': "1x60" for service in ("redis", "kafka")},
     'fanline_reads_total{source="cache"}': "0+900x60",
     'fanline_reads_total{source="stale"}': "0+1x60",
     'fanline_reads_refused_total{reason="overload"}': "0+1x60",
@@ -49,6 +49,7 @@ FAULTS = [
     (CLEANUP_LATE, "BackgroundLate", 'stage="cleanup"'),
     (CLEANUP_LATE | {'fanline_lane_paused{stage="cleanup"}': "1x60"}, "LanePaused", 'stage="cleanup"'),
     ({"fanline_heartbeat_age_seconds": "0+60x60"}, "CaptureStalled", ""),
+    ({"fanline_heartbeat_age_seconds": "2x5 stale"}, "CaptureStalled", ""),
     ({"fanline_slot_held_bytes": "0+200000000x60"}, "SlotGrowing", ""),
     ({"fanline_slot_usable": "0x60"}, "SlotLost", ""),
     ({"fanline_dead_letters_waiting": "2x60"}, "DeadLetters", ""),
@@ -130,7 +131,7 @@ def test_queries_and_runbooks_use_only_the_catalogues_metrics_and_labels():
         assert names and set(names) <= known.keys(), query
         used = re.findall(r"by \((.*?)\)|{(\w+)=|{{(\w+)}}|\$labels\.(\w+)", query)
         labels = {label for groups in used for label in "".join(groups).split(", ")}
-        assert all(labels <= known[name] for name in names), query
+        assert labels <= set().union(*(known[name] for name in names)), query
     for page in (ROOT / "runbooks").glob("*.md"):
         for name in re.findall(r"\bfanline_\w+", page.read_text()):
             assert name in known or f"{name}_bucket" in known, f"{page.name}: {name}"
