@@ -53,7 +53,7 @@ class Capturing:
             raise UsageError(
                 f"another database has the slot `{self._settings.slot}`. Choose another FANLINE_NAMESPACE."
             )
-        if slot is None or slot.lost:
+        if slot is None or slot.lost or await self._is_stranded():
             await self._renew_slot()
         if connect is None:
             return config
@@ -69,6 +69,13 @@ class Capturing:
             if not await self._flows(connect):
                 raise FanlineError(self._stuck)
         return None
+
+    async def _is_stranded(self) -> bool:
+        """The publication was dropped under a connector, and has just been made again."""
+        capture, connect = self._backend.capture, self._connect
+        return bool(
+            connect and await capture.has_gap() and await capture.predates_publication() and await connect.config()
+        )
 
     async def _renew_slot(self) -> None:
         await self._backend.capture.open_gap()

@@ -41,15 +41,16 @@ class Waiter:
         """The slot trails by a transaction, so heartbeats are committed until it has passed."""
         capture, pause = backend.capture, _FIRST_PAUSE
         position = await capture.wal_position()
+        await capture.mend()
         while True:
             self.behind = "Debezium is behind: the slot has not confirmed the latest changes"
             await backend.ledger.beat()
             slot = await capture.slot()
             if slot is None or slot.lost:
                 self.behind = "Debezium is behind: its replication slot is gone. Run `fanline init`"
-            elif (slot.confirmed or 0) >= position:
-                await capture.mend()
-                if not await capture.has_gap():
+            elif (passed := (slot.confirmed or 0) >= position) or await capture.has_gap():
+                await capture.mend()  # a gap that gets its end early is closed by the same flush of offsets
+                if passed and not await capture.has_gap():
                     return
             await asyncio.sleep(pause)
             pause = min(pause * 1.2, _LONGEST_PAUSE)

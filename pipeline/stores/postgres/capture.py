@@ -11,10 +11,13 @@ _NO_END = "'FFFFFFFF/FFFFFFFF'::pg_lsn"
 _LONGEST_BLINK = 5  # seconds between two looks at the slot, for the second to vouch that it is the same one
 
 # The files that hold the rows of the posts and follows tables, by name, so that a swapped table shows.
+# A file is mixed with the transactions that attached its partition, so that attaching it again shows too.
 _FILES = """
-SELECT pg_relation_filenode(c.oid), pg_relation_size(c.oid) > 0
-FROM unnest($1::text[]) name, pg_class c
-WHERE c.relkind = 'r' AND NOT c.relfilenode = ANY ($2::oid[])
+SELECT file, pg_relation_size(c.oid) > 0
+FROM unnest($1::text[]) name, pg_class c,
+     LATERAL (SELECT (c.relfilenode::int8 # coalesce(sum(i.xmin::text::int8)::int8 % 4294967296, 0))::oid AS file
+              FROM pg_inherits i WHERE i.inhrelid IN (SELECT pg_partition_ancestors(c.oid))) f
+WHERE c.relkind = 'r' AND NOT file = ANY ($2::oid[])
   AND c.oid = ANY (to_regclass(name)::oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(to_regclass(name))))"""
 
 
@@ -67,6 +70,12 @@ class Capture:
 
     async def has_gap(self) -> bool:
         return bool(await self._db.value(f"SELECT gap_lsn IS NOT NULL FROM {self._state}"))
+
+    async def predates_publication(self) -> bool:
+        """Postgres can never decode a change made while the slot's publication did not exist."""
+        statement = """SELECT age(p.xmin) <= age(s.catalog_xmin) FROM pg_publication p, pg_replication_slots s
+                       WHERE p.pubname = s.slot_name AND s.slot_name = $1"""
+        return bool(await self._db.value(statement, self._slot))
 
     def _look_at(self, slot: Slot | None) -> str | None:
         """Returns the reader since whose time this is known to be one and the same slot."""
