@@ -15,7 +15,7 @@ from pipeline.config import load_settings, nearest
 from pipeline.errors import FanlineError, Unavailable, UsageError
 from pipeline.ops.gauges import keep_gauges
 from pipeline.ops.reviving import keep_connector_running
-from pipeline.patience import patiently
+from pipeline.patience import patiently, warn_seldom
 from pipeline.settings import Settings
 from pipeline.stages.lanes import Lane, lanes
 from pipeline.stores.backend import Backend
@@ -110,6 +110,7 @@ class Worker:
                 self._outage = None
             except Unavailable as error:
                 self._outage = str(error)
+                warn_seldom("waiting for a service", error=self._outage)
             await within(_WATCH_SECONDS, self._stopping.wait())
 
     async def _problems(self) -> list[str]:
