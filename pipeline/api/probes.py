@@ -45,22 +45,22 @@ def _registry() -> CollectorRegistry:
 
 
 @asynccontextmanager
-async def serve_probes(host: str, port: int, problems: Problems) -> AsyncIterator[None]:
+async def serve_probes(host: str, port: int, problems: Problems, *, tries: int = _PORTS_TRIED) -> AsyncIterator[None]:
     """Takes the first free port from `port` up, so that several workers on a host can share settings."""
     app = web.Application(middlewares=[as_problems])
     add_probes(app, problems)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
-        await _listen(runner, host, port)
+        await _listen(runner, host, range(port, min(port + tries, 65536)))
         structlog.get_logger().info("serving probes", host=host, port=runner.addresses[0][1])
         yield
     finally:
         await runner.cleanup()
 
 
-async def _listen(runner: web.AppRunner, host: str, first: int) -> None:
-    for port in range(first, min(first + _PORTS_TRIED, 65536)):
+async def _listen(runner: web.AppRunner, host: str, ports: range) -> None:
+    for port in ports:
         site = web.TCPSite(runner, host, port)
         try:
             return await site.start()
@@ -68,4 +68,4 @@ async def _listen(runner: web.AppRunner, host: str, first: int) -> None:
             await site.stop()
             if error.errno != errno.EADDRINUSE:
                 raise FanlineError(f"cannot listen on {host}: {error.strerror}. Check FANLINE_WORKER_HOST.") from None
-    raise FanlineError(f"no port from {first} up is free on {host}. Set FANLINE_WORKER_PORT.")
+    raise FanlineError(f"cannot listen on {host}:{ports[0]}: it is in use. Choose another port.")

@@ -1,6 +1,7 @@
 """The `fanline` command. Each subcommand's module is imported only when it runs, so help is instant."""
 
 import importlib
+import json
 import os
 
 import click
@@ -56,6 +57,15 @@ class _LazyGroup(click.Group):
             return None
         command: click.Command = getattr(importlib.import_module(f"pipeline.cli.{COMMANDS[cmd_name][0]}"), cmd_name)
         return _with_config(command)
+
+    def invoke(self, ctx: click.Context) -> object:
+        as_json = "--json" in ctx.args
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            if as_json:
+                click.echo(json.dumps({"ok": False, "error": error.format_message()}))
+            raise
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
