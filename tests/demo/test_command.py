@@ -31,6 +31,7 @@ class Demo:
     def read_until(self, text):
         for line in self.process.stdout:
             self.lines.append(line)
+            print(line, end="")  # noqa: T201 - so that a timeout shows how far it got
             if text in line:
                 return
         pytest.fail(f"the demo ended without {text!r}:\n{self.output}")

@@ -62,6 +62,6 @@ def _things_to_try(shell_file: Path, server: str) -> list[str]:
         f". {shlex.quote(str(shell_file))}",
         f"""psql -c "INSERT INTO posts (author_id, body) VALUES ({AUTHORS[0]}, 'Hello from psql')\"""",
         "fanline wait",
-        f"curl '{server}/v1/users/{FIRST_READER}/feed?limit=3'",
+        rf"curl -sSw '\n' '{server}/v1/users/{FIRST_READER}/feed?limit=3'",
         "fanline status",
     ]
