@@ -27,7 +27,7 @@ class Timelines:
     def __init__(self, backend: Backend, budget: Budget) -> None:
         self._backend, self._budget = backend, budget
         self._cached: dict[bytes, Window] = {}
-        self._loading: dict[bytes, asyncio.Task[dict[bytes, Window]]] = {}
+        self._loading: dict[int, dict[bytes, asyncio.Task[dict[bytes, Window]]]] = {}  # by epoch
         self._expires = 0.0
 
     async def get(self, authors: list[bytes], epoch: int) -> list[Window]:
@@ -45,8 +45,8 @@ class Timelines:
         return [found[author] for author in authors]
 
     def _loads(self, authors: list[bytes], epoch: int) -> set[asyncio.Task[dict[bytes, Window]]]:
-        """One load in flight for each author."""
-        cached, loading = self._cached, self._loading
+        """One load in flight for each author. One that was begun for another epoch may bring an older window."""
+        cached, loading = self._cached, self._loading.setdefault(epoch, {})
 
         async def load(new: list[bytes]) -> dict[bytes, Window]:
             try:

@@ -1,9 +1,12 @@
 """Modes, chunks and backfill."""
 
+import asyncio
 import math
 
 import pytest
 
+from pipeline.reader.budget import Budget
+from pipeline.reader.timelines import Timelines
 from pipeline.stores.redis.keys import Kind
 from schemas.topics import Topic
 from tests.exact.sites import first_page, messages, open_site
@@ -107,3 +110,24 @@ async def test_windows_stay_within_the_default_cap_and_compact(stack, tmp_path):
         for key in (site.key(1), site.key(4), site.key(9, Kind.TIMELINE)):
             assert 64 <= await site.redis.zcard(key) <= 128
             assert await site.redis.object("encoding", key) == b"listpack"
+
+
+async def test_a_read_after_the_epoch_rose_does_not_share_an_earlier_fetch(site, cast, monkeypatch):
+    fetch, fetched, released = site.backend.windows.timelines, asyncio.Event(), asyncio.Event()
+
+    async def slow_at_first(authors):
+        windows = await fetch(authors)
+        if not fetched.is_set():
+            fetched.set()
+            await released.wait()
+        return windows
+
+    monkeypatch.setattr(site.backend.windows, "timelines", slow_at_first)
+    timelines, authors = Timelines(site.backend, Budget(4)), [str(cast.star).encode()]
+    earlier = asyncio.ensure_future(timelines.get(authors, 0))
+    await fetched.wait()
+    await site.backend.ledger.raise_epoch("a record was dead-lettered")
+    epoch = await site.epoch()
+    later = asyncio.ensure_future(timelines.get(authors, epoch))
+    released.set()
+    assert (await earlier)[0].epoch < epoch <= (await later)[0].epoch

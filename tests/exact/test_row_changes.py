@@ -84,6 +84,7 @@ async def test_snapshot_rows_enter_feeds_and_announce_nothing(site, cast):
     author = cast.extras[0]
     await site.add_users([author])
     theirs = await site.post(author)
+    await site.wait()
     await site.db.execute(f"ALTER PUBLICATION {site.name} SET (publish = 'update, delete, truncate')")
     (post,) = await site.post(cast.ann)
     await site.follow(cast.reader, author)

@@ -27,6 +27,8 @@ async def test_rows_that_arrive_without_events_raise_the_epoch(new_site):
     for change in [
         """CREATE TABLE late (LIKE posts INCLUDING DEFAULTS); INSERT INTO late (id, author_id) VALUES (100, 2);
            ALTER TABLE posts ATTACH PARTITION late FOR VALUES FROM (100) TO (200)""",
+        """ALTER TABLE posts DETACH PARTITION late; INSERT INTO late (id, author_id) VALUES (101, 2);
+           ALTER TABLE posts ATTACH PARTITION late FOR VALUES FROM (100) TO (200)""",
         "ALTER TABLE posts ALTER is_private TYPE boolean USING false",
         "ALTER TABLE follows ALTER follower_id TYPE bigint USING follower_id + 1",
     ]:
@@ -36,7 +38,7 @@ async def test_rows_that_arrive_without_events_raise_the_epoch(new_site):
         await site.wait()
         assert await site.epoch() > epoch, change
         await site.assert_exact(1, 2)
-    assert len(await site.walk(2)) == 3
+    assert len(await site.walk(2)) == 4
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ _ODD_TIMES = (
 KINDS = {
     "post": 12, "burst": 2, "odd_post": 4, "copy": 1, "edit": 2, "hide": 5, "unhide": 2, "delete": 3,
     "retime": 3, "reassign": 3, "renumber": 2, "bulk_update": 1, "follow": 6, "unfollow": 4, "refollow": 2,
-    "crowd": 3, "block": 1, "mute": 1, "change_hider": 1, "forgive": 3, "suspend": 1, "reinstate": 2,
+    "crowd": 3, "block": 2, "mute": 2, "change_hider": 2, "forgive": 3, "suspend": 1, "reinstate": 2,
     "delete_user": 1,
 }  # fmt: skip
 
@@ -135,9 +135,12 @@ class Application:
         return f"INSERT INTO mutes VALUES ({reader}, {author}, {until})", f"DELETE FROM mutes WHERE muter_id = {reader}"
 
     async def change_hider(self):
-        changes = [f"blocks SET {column} = {self._author()}" for column in ("blocker_id", "blocked_id")]
-        changes += [f"mutes SET muter_id = {self._reader()}", f"mutes SET muted_id = {self._author()}"]
-        return f"UPDATE {self._random.choice([*changes, 'mutes SET expires_at = now()'])}", None
+        block = f"{self._random.choice(['blocker_id', 'blocked_id'])} = {self._author()}"
+        mute = self._random.choice(
+            [f"muter_id = {self._reader()}", f"muted_id = {self._author()}", "expires_at = now()"]
+        )
+        blocks, mutes = f"UPDATE blocks SET {block} RETURNING 1", f"UPDATE mutes SET {mute} RETURNING 1"
+        return f"WITH b AS ({blocks}), m AS ({mutes}) TABLE b UNION TABLE m", None
 
     async def forgive(self):
         return self._random.choice(["DELETE FROM blocks", "DELETE FROM mutes"]), None

@@ -12,7 +12,7 @@ from tests.exact.simulator import checks
 from tests.exact.simulator.application import AUTHORS, KINDS, READERS, Application
 from tests.exact.simulator.pipelines import Stepped, Workers
 
-FAULTS = ("evict", "long_transaction", "spoil", "evict", "long_transaction", "evict", "truncate")
+FAULTS = ("evict", "long_transaction", "spoil", "truncate", "evict", "long_transaction", "evict")
 _WRITES_A_HALF = 12
 _REFUSED = (asyncpg.IntegrityConstraintViolationError, asyncpg.LockNotAvailableError)
 
