@@ -70,7 +70,7 @@ SLOT_HELD = Measured("slot_held_bytes", "WAL that the replication slot keeps.")
 SLOT_USABLE = Measured("slot_usable", "0 if the replication slot is missing or lost.")
 PULLED_AUTHORS = Measured("pulled_authors", "Authors whose posts are pulled.")
 DEAD_LETTERS_WAITING = Measured("dead_letters_waiting", "Dead letters that have been neither redriven nor discarded.")
-SERVICE_UP = Measured("service_up", "1 if postgres, redis, kafka or connect answered the last check.", "service")
+SERVICE_UP = Measured("service_up", "1 if postgres, redis, kafka or connect passed the last check.", "service")
 
 # `fanline audit --continuous`
 AUDITED_FEEDS = _counter("audited_feeds_total", "Cached feeds compared with SQL.")

@@ -17,4 +17,4 @@ def exporting(host: str, port: int) -> AbstractAsyncContextManager[None]:
     async def no_problems() -> list[str]:
         return []
 
-    return serve_probes(host, port, no_problems)
+    return serve_probes(host, port, no_problems, tries=1)

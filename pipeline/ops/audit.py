@@ -4,6 +4,7 @@ import asyncio
 import random
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
+from itertools import islice
 from typing import NamedTuple
 
 import msgspec
@@ -15,12 +16,12 @@ from pipeline.ops.comparing import Comparison, Hole
 from pipeline.ops.pacing import Progress
 from pipeline.ops.rebuild import rebuild_feed, rebuild_timelines
 from pipeline.ops.wait import wait
-from pipeline.rules.batches import slices
 from pipeline.rules.ids import Id
 from pipeline.stores.backend import Backend
 from pipeline.stores.redis.keys import Kind
 
 _POOL = 100_000  # keys that a sample is drawn from, in Redis's own hash order
+_SPARES = 20  # feeds drawn for each one wanted, since after the epoch rises most are outdated
 _A_STEP = 200
 _CONFIRMATIONS = 2  # a post that is deleted and restored during one can be in flight both before and after
 _MOST_MISSES_SHOWN = 100
@@ -56,7 +57,7 @@ class Audit(msgspec.Struct):
 
 
 async def audit(backend: Backend, options: Options, progress: Progress) -> Audit:
-    async with aclosing(_samples(backend, options.sample)) as samples:
+    async with aclosing(_samples(backend, options.sample * _SPARES)) as samples:
         return await _audit(backend, await anext(samples), options, progress)
 
 
@@ -90,14 +91,14 @@ async def _samples(backend: Backend, size: int) -> AsyncGenerator[list[Id], None
 
 
 async def _audit(backend: Backend, users: list[Id], options: Options, progress: Progress) -> Audit:
-    await backend.ledger.state()
     report, suspects = Audit(), set[Hole]()
-    for some in slices(users, _A_STEP):
+    rest = iter(users)
+    while some := list(islice(rest, min(_A_STEP, options.sample - report.audited))):
         found = await Comparison(backend).run(some)
         report.audited += len(found.compared)
         report.skipped += len(some) - len(found.compared)
         suspects |= found.holes
-        progress(report.audited + report.skipped, len(users))
+        progress(report.audited, min(options.sample, len(users) - report.skipped))
     confirmed = await _confirm(backend, suspects, options.timeout, report)
     report.incomplete, report.misses = len(_users_of(confirmed)), _misses(confirmed)
     metrics.AUDITED_FEEDS.inc(report.audited)

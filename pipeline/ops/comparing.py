@@ -13,7 +13,7 @@ from pipeline.stores.postgres.audiences import Range
 from pipeline.stores.redis.windows import MOST_PULLED
 
 _FEEDS_AT_ONCE = 2
-_TIMELINES_AT_ONCE = 100
+_FETCHED_AT_ONCE = 100
 
 
 class Hole(NamedTuple):
@@ -36,8 +36,12 @@ class Comparison:
         self.holes: set[Hole] = set()
 
     async def run(self, users: Sequence[Id]) -> "Comparison":
-        await for_each(users, self._compare_feed, _FEEDS_AT_ONCE)
-        for authors in slices(list(self._readers), _TIMELINES_AT_ONCE):
+        epoch = (await self._backend.ledger.state()).epoch
+        for some in slices(users, _FETCHED_AT_ONCE):
+            cached = zip(some, await self._backend.windows.feeds(some), strict=True)
+            trusted = [user for user, feed in cached if feed and is_trusted(feed.window, epoch)]
+            await for_each(trusted, self._compare_feed, _FEEDS_AT_ONCE)
+        for authors in slices(list(self._readers), _FETCHED_AT_ONCE):
             await self._compare_timelines(authors)
         return self
 

@@ -7,7 +7,6 @@ from contextlib import aclosing
 import structlog
 
 from pipeline import metrics
-from pipeline.errors import UsageError
 from pipeline.ops.health import Status
 from pipeline.ops.status import Monitor
 from pipeline.settings import Settings
@@ -22,8 +21,6 @@ async def keep_gauges(settings: Settings, backend: Backend | None = None) -> Non
         while True:
             try:
                 _publish(await monitor.measure())
-            except UsageError:
-                raise
             except Exception:
                 _publish(Status([]))
                 structlog.get_logger().warning("could not measure the pipeline", exc_info=True)
@@ -31,7 +28,7 @@ async def keep_gauges(settings: Settings, backend: Backend | None = None) -> Non
 
 
 def _publish(status: Status) -> None:
-    metrics.SERVICE_UP.set_each({service.name: service.up for service in status.services})
+    metrics.SERVICE_UP.set_each({service.name: service.error is None for service in status.services})
     metrics.LANE_AGE.set_each({lane.stage: lane.oldest_age_seconds for lane in status.lanes})
     metrics.LANE_BACKLOG.set_each({lane.stage: lane.backlog for lane in status.lanes})
     metrics.LANE_WORKERS.set_each({lane.stage: lane.workers for lane in status.lanes})

@@ -7,11 +7,11 @@ import msgspec
 from pipeline.rules.times import duration
 
 OLDEST_HEARTBEAT = 30  # seconds
-OLDEST_RECORD = 60
-OLDEST_SLOW_RECORD = 600
+OLDEST_RECORD = 30
+OLDEST_SLOW_RECORD = 300
 MOST_WAL = 1 << 30
 
-_SLOW_LANES = ("bulk", "backfill", "cleanup")  # they absorb bursts by design
+_SLOW_LANES = ("bulk", "follows", "backfill", "cleanup")  # they absorb bursts by design
 
 
 class Service(msgspec.Struct):

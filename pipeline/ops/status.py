@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 
-from pipeline.errors import FanlineError, Unavailable, UsageError
+from pipeline.errors import FanlineError, Unavailable
 from pipeline.ops.health import OLDEST_HEARTBEAT, LaneStatus, Service, SlotStatus, Status, problems_in
 from pipeline.ops.letters import letter_spans
 from pipeline.settings import Settings
@@ -28,6 +28,8 @@ class Monitor:
     """Keeps its connections between measurements. A worker lends it a `backend`."""
 
     def __init__(self, settings: Settings, backend: Backend | None = None) -> None:
+        for name in ("postgres_url", "kafka_brokers"):
+            settings.address(name)
         self._settings, self._backend, self._lanes = settings, backend, lanes(settings)
         self._redis = RedisClient(
             settings.address("redis_url"), cluster=settings.redis_cluster, timeout=_ANSWER_SECONDS, meet=_ignore
@@ -114,8 +116,6 @@ async def _probe(name: str, ask: Callable[[Status], Awaitable[None]], status: St
         await asyncio.wait_for(ask(status), _ANSWER_SECONDS)
     except TimeoutError:
         return Service(name, False, f"no answer in {_ANSWER_SECONDS} s")
-    except UsageError:
-        raise
     except FanlineError as error:
         return Service(name, not isinstance(error, Unavailable), str(error))
     return Service(name, True)

@@ -6,8 +6,13 @@ from contextlib import asynccontextmanager, contextmanager
 from prometheus_client.parser import text_string_to_metric_families
 
 from pipeline.ops import controls
+from pipeline.stages.lanes import lanes
+from pipeline.stores.kafka.backlogs import backlogs
+from pipeline.stores.kafka.broker import open_broker
 from pipeline.stores.redis.keys import Kind
 from tests.support.waiting import eventually
+
+STUCK_SECONDS = 1.5
 
 
 async def report(site, *args, code=0, **variables):
@@ -43,14 +48,26 @@ async def until_exact(site, user):
 
 
 async def hold_back(site, stage, author):
-    """Returns a post that waits in a paused lane. Workers take a moment to notice the pause."""
+    """Returns a post that waits in a paused lane. Workers take a moment to notice, so the first may get through."""
+    lane = lanes(site.settings)[stage]
+    async with open_broker(site.settings) as broker:
+        partitions = await broker.partitions_of(lane.topics)
 
-    async def stuck():
-        (post,) = await site.post(author)
-        result = await site.fanline("wait", "--timeout", 2)
-        return f"`{stage}`" in result.err and post
+        async def written():
+            return sum((await broker.ends(partitions)).values())
 
-    return await eventually(stuck, 60)
+        async def outcome(before):
+            if await written() == before:
+                return None
+            (backlog,) = (await backlogs(broker, {lane.group: lane.topics})).values()
+            return "stuck" if backlog.age > STUCK_SECONDS else not backlog.records
+
+        async def try_one():
+            before = await written()
+            (post,) = await site.post(author)
+            return await eventually(lambda: outcome(before), every=0.2) == "stuck" and post
+
+        return await eventually(try_one, 60)
 
 
 @asynccontextmanager

@@ -72,3 +72,13 @@ async def test_a_continuous_audit_counts_and_repairs_a_young_hole(site, cast):
     assert await count("fanline_audit_incomplete_feeds") == 1
     assert await auditor.stop() == 0
     await site.assert_exact(cast.reader)
+
+
+async def test_outdated_feeds_are_skipped_and_others_taken_in_their_place(site, cast):
+    await site.assert_exact(*range(cast.reader + 11, cast.reader + 16))
+    await site.backend.ledger.raise_epoch("a test")
+    await site.assert_exact(cast.reader, cast.reader + 10)
+    cached = [key async for keys in site.backend.redis.scan(site.backend.keys.pattern(Kind.FEED), 1000) for key in keys]
+    found = await audit.audit(site.backend, audit.Options(len(cached), False, 60), lambda done, total: None)
+    assert (found.audited, found.skipped) == (2, len(cached) - 2)
+    assert (await audit.audit(site.backend, audit.Options(2, False, 60), lambda done, total: None)).audited == 2

@@ -10,13 +10,14 @@ from tests.support.waiting import eventually
 MANUAL = Path(__file__).parents[2] / "docs" / "operations.md"
 ROW = re.compile(r"^\| `(fanline_\w+)(?:\{(.*)\})?` \| (\w+) \| (\w+) \| (.*) \|$", re.MULTILINE)
 
-# These need a fault or a stream's client, and so stay at zero under plain traffic.
-QUIET = {"outage_retries", "reads_refused", "streams", "streams_dropped"}
-
 
 def documented(*sources):
     rows = ROW.findall(MANUAL.read_text())
     return {name.removesuffix("_total"): labels for name, labels, _, source, _ in rows if source in sources}
+
+
+def counting(exported):
+    return {name for name, samples in exported.items() if any(sample.value for sample in samples)}
 
 
 def test_the_manual_lists_the_catalogue():
@@ -27,26 +28,45 @@ def test_the_manual_lists_the_catalogue():
     assert {(name, kind, meaning) for name, _, kind, _, meaning in ROW.findall(MANUAL.read_text())} == catalogue
 
 
-async def test_workers_and_readers_export_their_metrics_after_traffic(site, cast):
+async def suffer_an_outage(site, cast, feed_url):
+    """A table that every read and every announcement needs is away for a while."""
+    await site.db.execute("ALTER TABLE mutes RENAME TO away")
+    try:
+        await site.post(cast.author)
+        async with site.http.get(feed_url) as response:
+            assert response.status == 503
+        return await site.workers[0].until_logged("waiting for a service")
+    finally:
+        await site.db.execute("ALTER TABLE away RENAME TO mutes")
+
+
+async def test_workers_and_readers_export_their_metrics_and_logs_name_the_record(site, cast):
     server = await site.start_server()
+    feed_url = f"{server.url}/v1/users/{cast.reader}/feed"
+    line = await suffer_an_outage(site, cast, feed_url)
     await site.post(cast.author, 40)
-    await site.post(cast.star)
     await site.produce("cleanup", (None, b"junk"))
     await site.wait()
     await dlq.settle(site.backend, (), dlq.Settling("discarded", executed=True), lambda done, total: None)
     await site.backend.writes.drop(Kind.FEED, [cast.reader])
-    async with site.http.get(f"{server.url}/v1/users/{cast.reader}/feed?limit=100") as response:
+    async with site.http.get(f"{feed_url}?limit=100") as response:
         assert response.ok
 
     async def measured():
         return documented("pipeline").keys() <= (found := await scrape(site, site.workers[0].url)).keys() and found
 
-    worker, reader = await eventually(measured), await scrape(site, server.url)
+    async def streaming():
+        return (found := await scrape(site, server.url))["fanline_streams"][0].value and found
+
+    async with site.http.get(f"{feed_url}/stream"):
+        worker, reader = await eventually(measured), await eventually(streaming)
     await server.stop()
     assert not documented("pipeline").keys() & reader.keys()
-    for source, exported in (("worker", worker), ("reader", reader)):
-        counting = {name for name, samples in exported.items() if any(sample.value for sample in samples)}
-        assert {name.removeprefix("fanline_") for name in documented(source).keys() - counting} <= QUIET
+    assert documented("worker").keys() - counting(worker) == set()
+    assert documented("reader").keys() - counting(reader) == {"fanline_streams_dropped"} <= reader.keys()
     for name, labels in documented("worker", "reader", "pipeline").items():
         for sample in [*worker.get(name, ()), *reader.get(name, ())]:
             assert ",".join(sample.labels.keys() - {"le"}) == labels, name
+    assert (line["stage"], line["topic"]) == ("deliver", f"{site.name}.chunks")
+    chunks = await site.records("chunks")
+    assert (line["partition"], line["offset"]) in [(each.partition, each.offset) for each in chunks]

@@ -66,6 +66,11 @@ async def test_it_names_what_is_down_and_measures_the_rest(site, down):
     assert "hunter2" not in json.dumps(status) + exporter.log
 
 
+async def test_the_exporter_does_not_move_off_a_busy_port(site):
+    port = site.workers[0].url.rpartition(":")[2]
+    assert port in (await report(site, "status", "--export", port, code=1))["error"]
+
+
 @pytest.mark.parametrize(
     ("fault", "problem"),
     [
