@@ -76,6 +76,7 @@ CANDIDATE = "p.visibility IN (0, 1, 2)"
         ('"u.suspended_at IS NULL"', '"u.id = $1"', "users.visible: a rule takes no parameter"),
         ('"u.suspended_at IS NULL"', '"true) OR (true"', "users.visible: its brackets do not match"),
         ('"u.suspended_at IS NULL"', '"true;"', 'users.visible: syntax error at or near ";"'),
+        ("\ncandidate =", "\n# candidate =", "posts.candidate: .*is_private.* The default rule is for the starter"),
         (CANDIDATE, "p.account_id <> :me", "posts.candidate: only mapping.posts.visible may use :me"),
         (CANDIDATE, "p.created_at < now()", "posts.candidate depends on more than its own row"),
         (CANDIDATE, "p.account_id IN (SELECT id FROM accounts)", "posts.candidate depends on more than its own row"),

@@ -11,6 +11,7 @@ from pipeline.stores.postgres.fragments import Fragments
 from pipeline.stores.postgres.server import hides_rows
 
 _RESPONSE_KEYS = {"id", "author_id", "created_at", "author", "suggested", "score"}
+_DEFAULT_RULE = 'The default rule is for the starter schema: set your own, or "true".'
 _WRONG_SQL = (asyncpg.SyntaxOrAccessError, asyncpg.FeatureNotSupportedError, asyncpg.DataError)
 
 
@@ -76,7 +77,10 @@ async def _try(db: Database, sql: Fragments, place: str, statement: str) -> None
             need = "Fanline's role must be able to read every row that the rule names"
             raise FanlineError(f"mapping.{place}: {error.args[0]}. {need}.") from None
         except _WRONG_SQL as error:
-            raise UsageError(f"mapping.{place}: {error.args[0]}. {await _advice(db, sql, error)}".strip()) from None
+            section, _, key = place.partition(".")
+            given = key in getattr(sql.layout.mapping, section).model_fields_set
+            advice = await _advice(db, sql, error) if given else _DEFAULT_RULE
+            raise UsageError(f"mapping.{place}: {error.args[0]}. {advice}".strip()) from None
 
 
 async def _advice(db: Database, sql: Fragments, error: asyncpg.PostgresError) -> str:
