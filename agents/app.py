@@ -12,6 +12,7 @@ from agents.consumer import BatchConsumer
 from agents.member import Hooks
 from pipeline.concurrency import within
 from pipeline.stores.kafka.client import REQUEST_TIMEOUT_MS, Record
+from pipeline.stores.kafka.outbox import stop_producer
 
 _STOP_SECONDS = 1
 _NEVER = 1e6
@@ -20,6 +21,8 @@ _NEVER = 1e6
 class _ChangelogProducer(driver.Producer):  # type: ignore[misc]
     """Only the table's changelog goes through Faust's producer."""
 
+    _producer: Any
+
     def _settings_extra(self) -> dict[str, Any]:
         return {**self.transport.hooks.options, "acks": "all", "enable_idempotence": True}
 
@@ -27,6 +30,12 @@ class _ChangelogProducer(driver.Producer):  # type: ignore[misc]
         await super().on_start()
         for topic in self.app.tables.changelog_topics:  # a table write needs its partitions at once
             await self._producer.partitions_for(topic)
+
+    async def on_stop(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer is not None:
+            await stop_producer(producer)
+        await super().on_stop()
 
     async def flush(self) -> None:
         """A rebalance waits for this, and the table is not worth one that outlasts an outage."""
@@ -85,7 +94,7 @@ class LaneApp(faust.App):  # type: ignore[misc]
             await self.consumer.wait_empty()
         finally:
             await self.consumer.member.leave()
-            await within(2 * _STOP_SECONDS, self.stop())
+            await within(3 * _STOP_SECONDS, self.stop())
 
     def _new_transport(self) -> _Transport:
         return _Transport(self)

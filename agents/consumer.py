@@ -56,14 +56,16 @@ class BatchConsumer(MemberAdapter):
 
     async def wait_empty(self) -> None:
         """Before partitions are given up: finish or abandon the batch in hand, and commit."""
+        can_commit = self.member.is_connected
         if batch := self._batch:
             if batch.work is not None:
-                await asyncio.wait([batch.work], timeout=FINISH_SECONDS)
+                await asyncio.wait([batch.work], timeout=FINISH_SECONDS if can_commit else 0)
                 batch.work.cancel()
             if batch.succeeded:
                 await batch.accounted_for.wait()
             batch.over.set()
-        await self.member.commit()
+        if can_commit:
+            await self.member.commit()
 
     @Service.task  # type: ignore[untyped-decorator]
     async def _keep_committing(self) -> None:

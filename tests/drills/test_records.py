@@ -2,8 +2,6 @@
 
 import json
 import random
-import subprocess
-import sys
 from contextlib import asynccontextmanager
 
 import pytest
@@ -15,22 +13,11 @@ from pipeline.stores.kafka.broker import open_broker
 from pipeline.stores.kafka.client import client_options
 from schemas.messages import PostChanged
 from tests.drills import looking
+from tests.drills.sabotage import run_sabotaged
 from tests.drills.traffic import PROBE_AUTHOR, PROBE_READER, SMALL, assert_recovered, delivery, drill
-from tests.support.processes import environment
 from tests.support.waiting import eventually
 
 JUNK = [(None, None), (b"", b""), (b"\xff", b"\xfe\x00"), (b"[]", b'{"op": "c"'), (None, b"[" * 100_000)]
-
-BUGGY_WORKER = """
-import runpy
-from pipeline.stages.deliver import Deliver
-
-async def handle(self, items):
-    raise ZeroDivisionError("a bug")
-
-Deliver.handle = handle
-runpy.run_module("agents", run_name="__main__")
-"""
 
 
 @pytest.fixture(scope="module")
@@ -117,25 +104,19 @@ async def test_records_lost_to_retention_and_junk_in_the_changelog(site):
 
 
 async def is_captured(site, post):
-    return any(json.loads(each.key or b"{}") == {"id": int(post)} for each in await recent(site))
-
-
-async def recent(site):
-    return [each for each in await site.records("cdc.public.posts") if each.key and each.key.startswith(b'{"id"')]
+    return f'{{"id":{post}}}'.encode() in [each.key for each in await site.records("cdc.public.posts")]
 
 
 async def test_our_own_bug_ends_the_worker_without_committing(site):
     epoch, dead = await site.epoch(), len(await site.records("dead-letters"))
-    await site.post(PROBE_AUTHOR)
     await site.stop_workers()
     await site.start_worker(*lanes(site.settings).keys() - {"deliver"})
     await site.post(PROBE_AUTHOR)
     await eventually(lambda: looking.backlog(site, "deliver"))
-    command = [sys.executable, "-c", BUGGY_WORKER, "deliver"]
-    buggy = subprocess.run(command, env=environment(site.variables), capture_output=True, text=True, timeout=90)
-    assert buggy.returncode == 1
-    assert "ZeroDivisionError: a bug" in buggy.stderr
-    assert f"{site.name}.chunks partition" in buggy.stderr
+    code, log = await run_sabotaged(site, "bug", "pipeline.stages.deliver:Deliver", "handle", "deliver")
+    assert code == 1
+    assert "ZeroDivisionError: a bug" in log
+    assert f"{site.name}.chunks partition" in log
     assert await looking.backlog(site, "deliver")
     await site.start_worker("deliver")
     await delivery(site, "a mended worker was ready")
@@ -144,7 +125,7 @@ async def test_our_own_bug_ends_the_worker_without_committing(site):
 
 
 async def test_a_newer_format_stops_the_worker_and_stays_on_its_topic(site):
-    """Last in this module: no worker of this release gets past it."""
+    """No worker of this release gets past it, so no drill can follow."""
     await site.wait()
     dead, worker = len(await site.records("dead-letters")), site.workers[0]
     await site.produce("changes", (b"1", b'{"type": "post-changed", "version": 2}'))
@@ -153,3 +134,16 @@ async def test_a_newer_format_stops_the_worker_and_stays_on_its_topic(site):
     assert "Traceback" not in worker.log
     assert await looking.backlog(site, "route") == 1
     assert len(await site.records("dead-letters")) == dead
+
+
+async def test_a_missing_topic_is_named_at_start_up(site):
+    async with open_broker(site.settings) as broker:
+        await broker.delete([f"{site.name}.cleanup"], [])
+
+        async def is_gone():
+            return not await broker.partitions([f"{site.name}.cleanup"])
+
+        await eventually(is_gone)
+    result = await site.fanline("worker")
+    assert result.code == 1
+    assert f"no topic {site.name}.cleanup. Run `fanline init`" in result.err

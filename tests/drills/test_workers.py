@@ -1,17 +1,18 @@
 """Workers that are killed, frozen, added and stopped under load."""
 
 import asyncio
-import random
 import re
 import signal
 
+import psutil
 import pytest
 
 from pipeline.errors import FanlineError
 from pipeline.stages.lanes import lanes
 from schemas.messages import AuthorCounted, Decoder
 from tests.drills import looking
-from tests.drills.traffic import PULLED, SMALL, assert_recovered, delivery, drill
+from tests.drills.sabotage import run_sabotaged
+from tests.drills.traffic import PULLED, READERS, SMALL, assert_recovered, delivery, drill
 from tests.support.waiting import eventually
 
 
@@ -55,17 +56,25 @@ _BLOCKED = """SELECT count(*) FROM pg_stat_activity WHERE datname = current_data
               AND application_name = 'fanline' AND query LIKE '%follows%'"""
 
 
-async def test_killed_at_random_moments(site):
-    """Each stage has its own moment of death, since each is at its own point in a batch."""
-    draw, epoch = random.Random(1), await site.epoch()
-    async with drill(site, seed=1) as traffic:
-        for _ in range(2):
-            await site.post(draw.choice(SMALL), 30)
-            await asyncio.sleep(draw.uniform(0.02, 0.1))
-            kill(site, site.workers[0])
-            await traffic.flow(5)
+async def test_killed_right_after_each_kind_of_effect(site):
+    """One lane dies between an effect and its commit, and the other eight wherever they happen to be."""
+    epoch, writes = await site.epoch(), "pipeline.stores.redis.writes:WindowWrites"
+    await site.stop_workers()
+    await site.follow(READERS, 26)
+    await site.post(26, 20)
+    async with drill(site, seed=1):
+        for owner, method in [
+            ("pipeline.stores.postgres.ledger:Ledger", "change_mode"),
+            ("pipeline.stores.kafka.outbox:Outbox", "send"),
+            (writes, "push"),
+            (writes, "merge"),
+            ("pipeline.stores.postgres.rereads:Rereads", "held_by_feeds"),  # between mark and sweep
+        ]:
+            code, log = await run_sabotaged(site, "kill", owner, method)
+            assert code == -signal.SIGKILL, log
             assert await looking.backlog(site)
-            await site.start_worker()
+        await site.start_worker()
+    assert await site.is_pulled(26)
     assert await site.epoch() == epoch
 
 
@@ -146,6 +155,13 @@ async def test_sigterm_while_starting(site, event):
     await worker.until_logged(event)
     assert await worker.stop() == 0, worker.log
     assert "Traceback" not in worker.log
+
+
+async def test_faust_opens_no_port_and_takes_no_setting_from_the_environment(site):
+    worker = await site.start_worker("classify", BROKER_URL="nonsense://", STORE_URL="nonsense://")
+    ports = [each.laddr.port for each in psutil.Process(worker.pid).net_connections() if each.status == "LISTEN"]
+    assert [f"http://127.0.0.1:{port}" for port in ports] == [worker.url]
+    await stop(site, worker)
 
 
 async def test_wait_ends_under_traffic_and_names_the_stage_that_is_behind(site):

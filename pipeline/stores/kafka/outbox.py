@@ -55,9 +55,7 @@ class Outbox:
     async def close(self) -> None:
         producer, self._producer = self._producer, None
         if producer is not None:
-            await within(_STOP_SECONDS, producer.stop())  # it waits for sends that may never finish
-            await within(_STOP_SECONDS, producer._sender.close())
-            await producer.client.close()
+            await stop_producer(producer)
 
     async def _send_compressed(self, records: Sequence[tuple[str, Outgoing]]) -> None:
         """A dead letter that arrived compressed can be larger than any topic takes."""
@@ -83,6 +81,12 @@ class Outbox:
                     await self.close()
                     raise
             return self._producer
+
+
+async def stop_producer(producer: AIOKafkaProducer) -> None:
+    """An orderly stop waits for sends that may never finish."""
+    for step in (producer.stop, producer._sender.close, producer.client.close):
+        await within(_STOP_SECONDS, step())
 
 
 async def _enqueue(producer: AIOKafkaProducer, topic: str, record: Outgoing) -> Awaitable[object]:

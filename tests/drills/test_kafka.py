@@ -1,0 +1,60 @@
+"""Kafka and Kafka Connect, killed and restarted. These are the whole run's services, so each is put back."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+
+import pytest
+
+from pipeline.errors import FanlineError
+from tests.drills import looking
+from tests.drills.traffic import PULLED, delivery, drill
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.timeout(400)
+
+
+@pytest.fixture(scope="module")
+async def site(open_site):
+    async with open_site() as site:
+        yield site
+
+
+@asynccontextmanager
+async def killed(site, service):
+    await asyncio.to_thread(site.stack.kill, service)
+    try:
+        assert service not in site.stack.pids()
+        yield
+    finally:
+        await asyncio.to_thread(site.stack.start, service)
+
+
+async def test_kafka_killed_with_workers_started_and_stopped_meanwhile(site):
+    started, (survivor,) = time.monotonic(), site.workers
+    leaver = await site.start_worker()
+    async with drill(site) as traffic:
+        await site.post(PULLED, 30)
+        async with killed(site, "kafka"):
+            site.workers.remove(leaver)
+            late, code = await asyncio.gather(looking.spawn_worker(site, "deliver"), leaver.stop())
+            assert code == 0, leaver.log
+            await eventually(lambda: looking.complains_of(site, survivor, "Kafka"))
+            with pytest.raises(FanlineError, match="Kafka"):
+                await site.wait(1)
+        await delivery(site, "Kafka came back")
+        await eventually(lambda: looking.is_ready(site, late), 60)
+    assert not traffic.counts["refused"]
+    assert not await site.records("dead-letters")
+    for process in site.processes:
+        looking.assert_quiet(process, time.monotonic() - started)
+
+
+async def test_connect_killed(site):
+    async with drill(site, seed=1) as traffic:
+        async with killed(site, "connect"):
+            await traffic.flow()
+            with pytest.raises(FanlineError, match="Debezium is behind"):
+                await site.wait(2)
+        await delivery(site, "Connect came back")
+    assert not await site.records("dead-letters")
