@@ -89,26 +89,25 @@ class Stepped:
 
     async def settle(self):
         self._stall_at = set()
+        await self._capture()
         await self._catch_up()
+        self._spoiling = False
         self._released.set()
         await asyncio.gather(*self._held)
         self._held.clear()
         await self._replay()
-        await self._catch_up(captured=True)
+        await self._catch_up()
 
     async def spoil_a_record(self):
-        """The next batch of chunks is lost, as dead letters."""
+        """The first lane's chunks are lost, as dead letters, until the round ends."""
         self._spoiling = True
 
-    async def _catch_up(self, captured=False):
-        while True:
-            modes = await self._backend.ledger.modes_version()
-            if not captured:
-                await self._capture()
+    async def _catch_up(self):
+        """A change of mode goes round through Postgres."""
+        await self._drain()
+        while await self._backend.ledger.modes_version() != self._modes_captured:
+            await self._capture()
             await self._drain()
-            captured = False
-            if await self._backend.ledger.modes_version() == modes == self._modes_captured:
-                return
 
     async def _skip_the_past(self):
         await Waiter().pass_slot(self._backend)
@@ -136,7 +135,6 @@ class Stepped:
                 self._random.shuffle(queue)
             batch, queue[:size] = queue[:size], []
             if self._spoiling and name == "deliver":
-                self._spoiling = False
                 for record in batch:
                     record.value = b"spoilt"
             else:
