@@ -23,7 +23,7 @@ from pipeline.stores.postgres.demo_app import DemoApp
 from pipeline.stores.redis.keys import Kind
 
 _FOLLOWS_A_STATEMENT = 20_000
-_EARLIER_POSTS = 12
+_EARLIER_POSTS = 4
 _HEAVY_STAGES = ("bulk", "follows", "backfill", "cleanup")
 
 
