@@ -44,7 +44,7 @@ def _facts(report: Explanation) -> Iterator[tuple[str, str | None]]:
         yield f"Column {column}", "NULL" if value is None else value
     if author := report.author:
         pin = "pinned to " if author.pinned else ""
-        yield "Author", f"{author.id}: {pin}{author.mode}, {author.followers:,} followers counted"
+        yield "Author", f"{author.id}: {pin}{author.mode}, followers counted: {author.followers:,}"
     if report.route == []:
         yield "Route", "no record found near the post's time, nor among the newest"
     for hop in report.route or ():

@@ -64,7 +64,11 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         grid.add_column(_text(column), overflow="fold")
     for row in rows:
         grid.add_row(*(_text("-" if cell is None else str(cell)) for cell in row))
-    _console().print(grid)
+    console = _console()
+    with console.capture() as drawn:
+        console.print(grid)
+    for line in drawn.get().splitlines():
+        click.echo(line.rstrip(" "))
 
 
 @contextmanager

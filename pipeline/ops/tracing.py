@@ -1,6 +1,8 @@
 """Finding the lanes that a post went through, from the records that Kafka still has."""
 
 import asyncio
+from collections.abc import Callable
+from contextlib import suppress
 
 import msgspec
 
@@ -10,8 +12,11 @@ from pipeline.settings import Settings
 from pipeline.stages.lanes import Lane, lanes
 from pipeline.stores.kafka.backlogs import bounds
 from pipeline.stores.kafka.broker import Broker, open_broker, partition_of
+from pipeline.stores.kafka.client import Record
+from schemas import debezium
+from schemas.errors import BadRecord
 
-_LANES = ("route", "classify", "deliver", "bulk", "celebrity", "cleanup")
+_LANES = ("posts", "route", "classify", "deliver", "bulk", "celebrity", "cleanup")
 _SEARCHED = 5000  # records of a partition from the post's time, and as many again at its end
 _CLOCK_SLACK_MS = 5000
 
@@ -27,26 +32,34 @@ class Hop(msgspec.Struct):
 
 
 async def trace(settings: Settings, post: Id, created_ms: int | None) -> list[Hop]:
-    known = lanes(settings)
+    known, mention = lanes(settings), f'"post_id":"{post}"'.encode()
+
+    def is_about(record: Record) -> bool:
+        if record.topic not in known["posts"].topics:
+            return mention in (record.value or b"")
+        with suppress(BadRecord):
+            change = debezium.decode(record.key, record.value)
+            return str({**(change.after or {}), **change.key}.get(settings.mapping.posts.id)) == str(post)
+        return False
+
     async with open_broker(settings) as broker:
-        hops = await asyncio.gather(*(_hop(broker, known[name], post, created_ms) for name in _LANES))
+        hops = await asyncio.gather(*(_hop(broker, known[name], is_about, created_ms) for name in _LANES))
     return [hop for hop in hops if hop]
 
 
-async def _hop(broker: Broker, lane: Lane, post: Id, created_ms: int | None) -> Hop | None:
+async def _hop(broker: Broker, lane: Lane, is_about: Callable[[Record], bool], created_ms: int | None) -> Hop | None:
     starts, ends = await bounds(broker, lane.topics)
     tails = {each: max(start, ends[each] - _SEARCHED) for each, start in starts.items()}
     ranges = [(tails, ends)]
     if created_ms is not None:
         then = await broker.offsets_at(created_ms - _CLOCK_SLACK_MS, ends)
         ranges.append((then, {each: min(tails[each], start + _SEARCHED) for each, start in then.items()}))
-    mention = f'"post_id":"{post}"'.encode()
     found = [
         record
         for first, last in ranges
         async for batch in broker.read(first, last)
         for record in batch
-        if mention in (record.value or b"")
+        if is_about(record)
     ]
     if not found:
         return None

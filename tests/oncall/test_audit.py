@@ -41,6 +41,7 @@ async def test_what_a_feed_need_not_hold_is_no_hole(site, cast):
     await lose(site, cast.reader, post)
     found = await Comparison(site.backend).run([cast.reader, cast.reader + 10])
     await site.db.execute("DELETE FROM posts WHERE id = $1", int(post))
+    await site.backend.ledger.change_mode(cast.star, pulled=True)
     assert (found.compared, found.holes) == ([cast.reader], set())
 
 

@@ -31,7 +31,7 @@ async def test_it_tells_the_route_and_the_place_and_what_is_missing(site, cast):
     (pushed,), (pulled,) = await site.post(cast.author), await site.post(cast.star)
     await site.wait()
     found = await report(site, "explain", cast.reader, pushed)
-    assert [hop["stage"] for hop in found["route"]] == ["route", "deliver"]
+    assert [hop["stage"] for hop in found["route"]] == ["posts", "route", "deliver"]
     assert (found["verdict"], found["author"]["mode"], found["storage"]["feed"]) == ("shown", "push", "holds it")
     text = await printed(site, "explain", cast.reader, pulled)
     assert all(part in text for part in (f"Post {pulled} is in", "Lane celebrity", "holds it; merged"))
@@ -45,10 +45,10 @@ async def test_it_tells_the_route_and_the_place_and_what_is_missing(site, cast):
 
 
 async def test_a_post_in_a_lane_is_in_flight(site, cast):
-    async with paused(site, "deliver"):
-        post = await hold_back(site, "deliver", cast.author)
+    async with paused(site, "posts"):
+        post = await hold_back(site, "posts", cast.author)
         found = await explain(site.backend, str(cast.reader), post)
-    assert (found.verdict, [hop.stage for hop in found.route if hop.waiting]) == ("in flight", ["deliver"])
+    assert (found.verdict, [hop.stage for hop in found.route if hop.waiting]) == ("in flight", ["posts"])
 
 
 async def test_it_needs_only_postgres_and_refuses_bad_ids(site):

@@ -19,6 +19,7 @@ from pipeline.stores.kafka.retention import set_retention
 Offsets = dict[TopicPartition, int]
 
 MARKERS_IN_A_ROW = 8  # offsets to look through for a record, since transactions' markers take some
+_MOST_NAMED = 3
 
 
 class TopicSpec(NamedTuple):
@@ -42,7 +43,8 @@ class Broker:
         wanted = list(topics)
         counts = await self.partitions(wanted)
         if missing := [topic for topic in wanted if topic not in counts]:
-            raise FanlineError(f"Kafka has no topic {', '.join(missing)}. Run `fanline init`.")
+            more = f", nor {len(missing) - _MOST_NAMED} more" if len(missing) > _MOST_NAMED else ""
+            raise FanlineError(f"Kafka has no topic {', '.join(missing[:_MOST_NAMED])}{more}. Run `fanline init`.")
         return [TopicPartition(topic, n) for topic, count in counts.items() for n in range(count)]
 
     async def starts(self, partitions: list[TopicPartition]) -> Offsets:
