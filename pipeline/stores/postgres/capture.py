@@ -1,5 +1,6 @@
 """The replication slot, and noticing when rows may have changed without an event."""
 
+import asyncio
 import time
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from pipeline.stores.postgres.layout import Layout
 from pipeline.stores.postgres.ledger import Ledger
 
 _NO_END = "'FFFFFFFF/FFFFFFFF'::pg_lsn"
+_TIME_TO_VOUCH = 1.5  # seconds; a running worker looks at the slot several times in that
 _LONGEST_BLINK = 5  # seconds between two looks at the slot, for the second to vouch that it is the same one
 
 # The files that hold the rows of the posts and follows tables, by name, so that a swapped table shows.
@@ -63,6 +65,8 @@ class Capture:
         if slot is None or slot.lost:
             await self.open_gap()
         elif slot.reader not in (None, reader):
+            if watched_since != reader and reader and gap is None:
+                await asyncio.sleep(_TIME_TO_VOUCH)  # another process may have had it in view
             await self._meet_reader(slot, reader, is_same_slot=watched_since == reader)
         elif gap is not None and slot.active:
             await self._close_gap(gap, slot)
