@@ -11,7 +11,7 @@ demo: install
 
 test:
 	@.ci/install test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup
 
 lint: install
 	$(BIN)/ruff check

@@ -1,6 +1,8 @@
 """One real stack for the whole run, and a database and namespace for each test."""
 
 import os
+import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,10 @@ from hypothesis import settings
 from pipeline import logs
 from pipeline.dev.stack import Stack
 from tests.support.site import Site
+from tests.support.stacks import running_stack
+
+SHARED = "TEST_STACK_DIR"
+STARTS_JVMS = ("tests/stack/", "tests/secured/test_secured", "tests/demo/test_command", "tests/drills/test_kafka")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -21,18 +27,31 @@ def _clean_environment():
     logs.configure("warning")
 
 
+def pytest_configure(config):
+    """Parallel test processes share one stack."""
+    if config.getoption("numprocesses") and not hasattr(config, "workerinput") and SHARED not in os.environ:
+        exits = ExitStack()
+        config.add_cleanup(exits.close)
+        folder = exits.enter_context(tempfile.TemporaryDirectory(prefix="fanline-tests-"))
+        os.environ[SHARED] = str(exits.enter_context(running_stack(Path(folder) / "stack")).directory)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A module's tests stay in one process. Those that start JVMs of their own take turns."""
+    for item in items:
+        module = item.nodeid.partition("::")[0]
+        item.add_marker(pytest.mark.xdist_group("jvms" if module.startswith(STARTS_JVMS) else module))
+
+
 @pytest.fixture(scope="session")
 def stack(tmp_path_factory):
     """TEST_STACK_DIR names a stack that is already up, to save starting one."""
-    if running := os.environ.get("TEST_STACK_DIR"):
+    if running := os.environ.get(SHARED):
         yield Stack(Path(running))
         return
-    stack = Stack(tmp_path_factory.mktemp("stack"))
-    try:
-        stack.up()
+    with running_stack(tmp_path_factory.mktemp("stack")) as stack:
         yield stack
-    finally:
-        stack.down()
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from pipeline.ops import foreign
 from pipeline.ops.capturing import Capturing
 from pipeline.settings import Settings
 from pipeline.stores.backend import Backend, checked_fragments
-from pipeline.stores.kafka.broker import TopicSpec, open_broker
+from pipeline.stores.kafka.broker import Broker, TopicSpec, open_broker
 from pipeline.stores.kafka.connector import connector_config, without_secrets
 from pipeline.stores.kafka.names import TopicNames
 from pipeline.stores.postgres import provision, publications, refusals
@@ -73,7 +73,7 @@ async def install(settings: Settings, options: Options, say: Callable[[str], Non
             with provision.as_administrator():
                 await _set_up_postgres(admin, settings, options)
             say("Creating topics")
-            await broker.create(TopicNames(settings).specs())
+            await _set_up_topics(admin, broker, settings)
             if settings.cdc_slot:
                 await foreign.join(admin, broker, settings)
         backend = await Backend.open(settings)
@@ -87,6 +87,14 @@ async def install(settings: Settings, options: Options, say: Callable[[str], Non
         async with open_broker(settings) as broker:
             await foreign.check_records(broker, [TopicNames(settings).heartbeat])
     return config and _document(settings, config)
+
+
+async def _set_up_topics(db: Database, broker: Broker, settings: Settings) -> None:
+    """A topic that was deleted took its unread records with it, and the offsets that would show their loss."""
+    specs = TopicNames(settings).specs()
+    if len(await broker.partitions(spec.name for spec in specs)) < len(specs):
+        await db.rows(gap_statement(settings.namespace))
+    await broker.create(specs)
 
 
 async def _meet_redis(backend: Backend, say: Callable[[str], None]) -> None:

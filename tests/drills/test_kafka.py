@@ -1,4 +1,4 @@
-"""Kafka and Kafka Connect, killed and restarted. These are the whole run's services, so each is put back."""
+"""Kafka and Kafka Connect, killed and restarted. The module has a stack of its own."""
 
 import asyncio
 import time
@@ -9,9 +9,16 @@ import pytest
 from pipeline.errors import FanlineError
 from tests.drills import looking
 from tests.drills.traffic import PULLED, delivery, drill
+from tests.support.stacks import running_stack
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.timeout(400)
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory):
+    with running_stack(tmp_path_factory.mktemp("stack")) as stack:
+        yield stack
 
 
 @pytest.fixture(scope="module")

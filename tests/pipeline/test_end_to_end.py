@@ -1,3 +1,7 @@
+from pipeline.stores.kafka.broker import open_broker
+from tests.support.waiting import eventually
+
+
 async def test_a_post_goes_from_an_insert_to_an_http_response(new_site):
     site = await new_site(init=False)
     assert (await site.fanline("init", "--starter-schema")).code == 0
@@ -34,3 +38,25 @@ async def test_pushed_and_pulled_posts_are_merged(site):
     page = await site.reader.read(1)
     assert [item["id"] for item in page.items] == await site.expected(1)
     assert (len(page.items), page.source, len(await site.stored(1))) == (9, "cache", 4)
+
+
+async def test_a_topic_deleted_with_unread_records_leaves_no_hole(new_site):
+    site = await new_site(workers=0)
+    await site.follow(1, 2)
+    await site.start_worker("posts")
+    await site.assert_exact(1)
+    posts = await site.post(2)
+    await eventually(lambda: site.records("changes"))
+    await site.stop_workers()
+    async with open_broker(site.settings) as broker:
+        await broker.delete([f"{site.name}.changes"], [])
+
+        async def is_gone():
+            return not await broker.partitions([f"{site.name}.changes"])
+
+        await eventually(is_gone)
+    assert await site.walk(1) == []
+    await site.init()
+    await site.start_worker()
+    await site.wait()
+    assert await site.walk(1) == posts
