@@ -1,6 +1,7 @@
 """One real stack for the whole run, and a database and namespace for each test."""
 
 import os
+import signal
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -27,13 +28,18 @@ def _clean_environment():
     logs.configure("warning")
 
 
+def session_stack(folder):
+    return running_stack(folder, redis_cluster=bool(os.environ.get("TEST_REDIS_CLUSTER")))
+
+
 def pytest_configure(config):
     """Parallel test processes share one stack."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would its children
     if config.getoption("numprocesses") and not hasattr(config, "workerinput") and SHARED not in os.environ:
         exits = ExitStack()
         config.add_cleanup(exits.close)
         folder = exits.enter_context(tempfile.TemporaryDirectory(prefix="fanline-tests-"))
-        os.environ[SHARED] = str(exits.enter_context(running_stack(Path(folder) / "stack")).directory)
+        os.environ[SHARED] = str(exits.enter_context(session_stack(Path(folder) / "stack")).directory)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -50,7 +56,7 @@ def stack(tmp_path_factory):
     if running := os.environ.get(SHARED):
         yield Stack(Path(running))
         return
-    with running_stack(tmp_path_factory.mktemp("stack")) as stack:
+    with session_stack(tmp_path_factory.mktemp("stack")) as stack:
         yield stack
 
 
