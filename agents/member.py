@@ -91,10 +91,10 @@ class Member:
         try:
             records = await self.kafka.getmany(*wanted, timeout_ms=_FETCH_WAIT_MS, max_records=self._hooks.most)
         except NoOffsetForPartitionError as error:
-            await self._start_over(error.args[0], had_offset=False)
+            await self._start_over(error.args[0], None)
         except OffsetOutOfRangeError as error:
-            for partition in error.args[0]:
-                await self._start_over(partition, had_offset=True)
+            for partition, offset in error.args[0].items():
+                await self._start_over(partition, offset)
         assignment = self._assignment
         states = {each: assignment.state_value(each) for each in wanted if assignment}
         ends = {each: state.position for each, state in states.items() if state and state.has_valid_position}
@@ -143,10 +143,16 @@ class Member:
         for step in (*steps, kafka._client.close):
             await within(_LEAVE_SECONDS, step())
 
-    async def _start_over(self, partition: TopicPartition, *, had_offset: bool) -> None:
-        assignment = self._assignment
-        start = (await self.kafka.beginning_offsets([partition]))[partition]
-        if (had_offset or start > 0) and partition.topic in self._hooks.topics:
+    async def _start_over(self, partition: TopicPartition, offset: int | None) -> None:
+        """An offset past the end means that Kafka lost its tail, and what remains is not read again.
+
+        The place is chosen before the loss is reported, so that rebuilt feeds cover all that is skipped.
+        """
+        assignment, is_input = self._assignment, partition.topic in self._hooks.topics
+        place = (await self.kafka.beginning_offsets([partition]))[partition]
+        if is_input and offset is not None and offset > place:
+            place = (await self.kafka.end_offsets([partition]))[partition]
+        if is_input and (offset is not None or place > 0):
             await self._hooks.on_lost_records()
         if assignment is self._assignment and partition in self.kafka.assignment():
-            self.kafka.seek(partition, start)
+            self.kafka.seek(partition, place)

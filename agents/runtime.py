@@ -8,6 +8,8 @@ from agents.app import LaneApp
 from agents.member import Hooks
 from pipeline.concurrency import within
 from pipeline.patience import patiently, warn_seldom
+from pipeline.precedence import Precedence
+from pipeline.rules.pace import Pace
 from pipeline.stages.classify import Classify
 from pipeline.stages.lanes import Lane
 from pipeline.stages.processing import process
@@ -20,8 +22,10 @@ _LONGEST_REBALANCE = 60  # seconds; Faust's table recovery has no timeout of its
 
 
 class LaneRunner:
-    def __init__(self, lane: Lane, backend: Backend, is_paused: Callable[[], bool]) -> None:
+    def __init__(self, lane: Lane, backend: Backend, precedence: Precedence, is_paused: Callable[[], bool]) -> None:
         self._lane, self._backend, self._is_paused = lane, backend, is_paused
+        self._turn = precedence.first if lane.is_urgent else precedence.second
+        self._pace = Pace(lane.pace) if lane.pace else None
         self._outbox = Outbox(backend.settings)
         self._stage = lane.stage(lane.name, backend, self._outbox)
         self._app: LaneApp | None = None
@@ -78,14 +82,17 @@ class LaneRunner:
             most=self._lane.most,
             is_paused=lambda: self._fatal is not None or self._is_paused(),
             before_commit=ledger.state,  # work done under outdated rules is never committed
-            on_lost_records=lambda: patiently(lambda: ledger.raise_epoch("records were lost to retention")),
+            on_lost_records=lambda: patiently(lambda: ledger.raise_epoch("Kafka no longer has some records")),
             on_rebalance=self._stage.forget,
         )
 
     async def _process(self, records: list[Record]) -> bool:
         """An error is kept from Faust, which would log it and carry on. `run` raises it."""
         try:
-            await process(self._stage, records)
+            with self._turn():
+                await process(self._stage, records)
+            if self._pace and (pause := self._pace.pause_after(len(records), self._lane.most, time.monotonic())):
+                await asyncio.sleep(pause)
         except Exception as error:
             first = records[0]
             error.add_note(f"In the batch from {first.topic} partition {first.partition} offset {first.offset}.")

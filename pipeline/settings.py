@@ -114,7 +114,10 @@ class Settings(BaseSettings):
     @model_validator(mode="after")
     def _agree(self) -> Self:
         if self.push_below > self.pull_above:
-            raise ValueError(f"push_below ({self.push_below}) must not exceed pull_above ({self.pull_above})")
+            raise ValueError(
+                f"push_below ({self.push_below}) must not exceed pull_above ({self.pull_above}): "
+                "set FANLINE_PUSH_BELOW too, to about four fifths of it"
+            )
         if (self.cdc_topic_prefix is None) != (self.cdc_slot is None):
             raise ValueError("cdc_topic_prefix and cdc_slot go together: both describe your own connector")
         given = [self.kafka_sasl_mechanism, self.kafka_username, self.kafka_password]

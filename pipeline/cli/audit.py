@@ -51,6 +51,10 @@ def audit(
 
 
 def _draw(report: auditing.Audit) -> None:
+    if not (report.audited or report.skipped):
+        say("No feed is cached, so nothing was audited. A feed is built when it is first read.", "yellow")
+        say("Read some, or run `fanline rebuild --sample 200 --execute`, and audit again.")
+        return
     if report.misses:
         rows = [(miss.user_id, miss.lacking_in, miss.author_id, miss.post_id) for miss in report.misses]
         table(["User", "Lacking in", "Author", "Post"], rows)

@@ -12,7 +12,6 @@ _LONGEST_SHOWN = 4000
 _NO_ORIGIN = "no worker of this release wrote it"
 
 _ids = click.argument("ids", nargs=-1, metavar="[ID]...")
-_execute = click.option("--execute", is_flag=True, help="Do it. Without this, only count the letters.")
 
 
 @click.group()
@@ -40,16 +39,16 @@ def show(letter_id: str, as_json: bool) -> None:
 
 @dlq.command()
 @_ids
-@_execute
+@click.option("--dry-run", is_flag=True, help="Only count the letters.")
 @json_option
-def redrive(ids: tuple[str, ...], execute: bool, as_json: bool) -> None:
+def redrive(ids: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
     """Process these letters again, or all that wait. One that fails again stays."""
-    _settle(ids, letters.Settling("redriven", execute), as_json)
+    _settle(ids, letters.Settling("redriven", not dry_run), as_json)
 
 
 @dlq.command()
 @_ids
-@_execute
+@click.option("--execute", is_flag=True, help="Do it. Without this, only count the letters.")
 @json_option
 def discard(ids: tuple[str, ...], execute: bool, as_json: bool) -> None:
     """Stop counting these letters as waiting, or all. Kafka keeps them until they expire."""
@@ -98,7 +97,8 @@ def _readable(data: bytes | None) -> str | None:
 
 def _draw_settling(report: letters.Settling) -> None:
     if not report.executed:
-        say(f"A dry run: {report.chosen:,} letters would be {report.outcome}. Add --execute to do it.")
+        how = "Leave out --dry-run" if report.outcome == "redriven" else "Add --execute"
+        say(f"A dry run: {report.chosen:,} letters would be {report.outcome}. {how} to do it.")
         return
     say(f"{report.outcome.capitalize()}: {report.settled:,} of {report.chosen:,} letters.")
     if report.failed:

@@ -4,6 +4,7 @@ import json
 
 import click
 
+from pipeline.cli.render import json_option, show
 from pipeline.cli.running import run
 from pipeline.ops import install
 from pipeline.ops import uninstall as removal
@@ -42,13 +43,14 @@ def _print_plan(plan: install.Plan) -> None:
 
 @click.command()
 @click.option("--execute", is_flag=True, help="Remove it all. Without this, only list it.")
-@click.option("--json", "as_json", is_flag=True, help="Print the list as JSON.")
+@json_option
 def uninstall(execute: bool, as_json: bool) -> None:
     """Remove the connector, slot, publication, topics, keys and Fanline's own tables."""
     parts = run(lambda settings: removal.uninstall(settings, execute=execute))
-    if as_json:
-        click.echo(json.dumps({"executed": execute, "parts": parts}))
-        return
+    show({"executed": execute, "parts": parts}, as_json, lambda _: _print_parts(parts, execute))
+
+
+def _print_parts(parts: list[str], execute: bool) -> None:
     for part in parts:
         click.echo(f"{'Removed' if execute else 'Would remove'} {part}")
     if not parts:

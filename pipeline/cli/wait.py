@@ -8,7 +8,7 @@ from pipeline.ops.wait import connect_and_wait
 
 
 @click.command()
-@click.option("--timeout", type=click.FloatRange(0), default=60, show_default=True, metavar="SECONDS")
+@click.option("--timeout", type=click.FloatRange(0), default=180, show_default=True, metavar="SECONDS")
 @json_option
 def wait(timeout: float, as_json: bool) -> None:
     """Wait until everything committed before now has reached the feeds."""

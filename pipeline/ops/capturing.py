@@ -7,11 +7,12 @@ from pipeline.ops.wait import Waiter
 from pipeline.stores.backend import Backend
 from pipeline.stores.kafka.broker import open_broker
 from pipeline.stores.kafka.connect import Connect
-from pipeline.stores.kafka.connector import connector_config
+from pipeline.stores.kafka.connector import capture_config, connection_config
 from pipeline.stores.kafka.names import TopicNames
 from pipeline.stores.postgres import provision
 from pipeline.stores.postgres.capture import find_slot
 from pipeline.stores.postgres.database import Database
+from pipeline.stores.postgres.server import describe_server
 
 
 class Capturing:
@@ -46,8 +47,9 @@ class Capturing:
 
     async def _own(self) -> dict[str, str] | None:
         layout, connect = self._backend.layout, self._connect
-        database = await self._admin.value("SELECT current_database()")
-        config = connector_config(self._settings, layout.watched_post_columns, layout.watched_follow_columns, database)
+        database = (await describe_server(self._admin)).database
+        config = capture_config(self._settings, layout.watched_post_columns, layout.watched_follow_columns, database)
+        config |= connection_config(self._settings)
         slot = await self._backend.capture.slot()
         if slot and not slot.here:
             raise UsageError(

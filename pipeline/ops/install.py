@@ -10,12 +10,13 @@ from pipeline.ops.capturing import Capturing
 from pipeline.settings import Settings
 from pipeline.stores.backend import Backend, checked_fragments
 from pipeline.stores.kafka.broker import Broker, TopicSpec, open_broker
-from pipeline.stores.kafka.connector import connector_config, without_secrets
+from pipeline.stores.kafka.connector import capture_config, connection_config, without_secrets
 from pipeline.stores.kafka.names import TopicNames
 from pipeline.stores.postgres import provision, publications, refusals
 from pipeline.stores.postgres.capture import find_slot, gap_statement
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.rule_checks import check_stored_rules
+from pipeline.stores.postgres.server import describe_server
 
 _STARTER_COLUMNS: tuple[tuple[str, ...], tuple[str, ...]] = (
     ("id", "author_id", "created_at", "is_private", "deleted_at"),
@@ -41,7 +42,9 @@ async def open_admin(settings: Settings, timeout: float = 60) -> Database:
 
 async def plan(settings: Settings, *, starter_schema: bool) -> Plan:
     """What `install` would make, without secrets."""
+    connection = {} if settings.cdc_slot else connection_config(settings)
     with closing(await open_admin(settings)) as db:
+        await refusals.check_namespace(db, settings)
         statements = await provision.starter_statements(db, settings) if starter_schema else []
         if statements:  # there are no tables to ask yet; `init` records the rules when it is run
             user_type, rules, columns = "int8", "", _STARTER_COLUMNS
@@ -56,7 +59,7 @@ async def plan(settings: Settings, *, starter_schema: bool) -> Plan:
         statements += await _publishing(db, settings)
         if await find_slot(db, settings.slot) is None:
             statements.append(provision.slot_statement(settings))
-        config = connector_config(settings, *columns, await db.value("SELECT current_database()"))
+        config = capture_config(settings, *columns, (await describe_server(db)).database) | connection
         return Plan(statements, TopicNames(settings).specs(), _document(settings, config))
 
 
@@ -64,6 +67,8 @@ async def install(settings: Settings, options: Options, say: Callable[[str], Non
     """Returns the connector, if it is left for an administrator to register."""
     for name in ("postgres_url", "redis_url", "kafka_brokers"):
         settings.address(name)
+    if settings.cdc_slot is None:
+        connection_config(settings)  # refuses an address that Debezium cannot use, before anything is made
     with closing(await open_admin(settings, options.timeout)) as admin:
         await refusals.check_server(admin, settings, allow_unlimited_wal=options.allow_unlimited_wal)
         async with open_broker(settings) as broker:
@@ -93,7 +98,7 @@ async def _set_up_topics(db: Database, broker: Broker, settings: Settings) -> No
     """A topic that was deleted took its unread records with it, and the offsets that would show their loss."""
     specs = TopicNames(settings).specs()
     if len(await broker.partitions(spec.name for spec in specs)) < len(specs):
-        await db.rows(gap_statement(settings.namespace))
+        await provision.execute(db, [gap_statement(settings.namespace)])
     await broker.create(specs)
 
 

@@ -12,7 +12,7 @@ from pipeline.rules.batches import slices
 from pipeline.rules.ids import Id
 from pipeline.rules.window import fill_size
 from pipeline.stores.backend import Backend
-from pipeline.stores.postgres.people import sample_followers
+from pipeline.stores.postgres.people import first_unknown, sample_followers
 from pipeline.stores.redis.keys import Kind
 from pipeline.stores.redis.windows import MOST_PULLED
 
@@ -44,6 +44,8 @@ async def choose(backend: Backend, named: Iterable[tuple[str, str]], sample: int
         users[backend.layout.user_ids.parse_given(text, what)] = None
         if len(users) > MOST_USERS:
             raise UsageError(f"one rebuild takes at most {MOST_USERS:,} users. Split the list, or use --all.")
+    if (unknown := await first_unknown(backend.db, backend.sql, list(users))) is not None:
+        raise FanlineError(f"there is no user {unknown}, so nothing was rebuilt. Check the id.")
     if sample:
         users |= dict.fromkeys(await sample_followers(backend.db, backend.sql, sample))
     return list(users)

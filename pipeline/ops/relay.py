@@ -1,7 +1,7 @@
 """The whole pipeline inside one process, for replays and redrives. Nothing of theirs enters a live lane."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,9 +35,13 @@ class Relay:
     """The `Sender` of its own stages: what one sends, the next handles before the send returns.
 
     Records that a stage rejects are counted in `rejected`, and the first few explained in `reasons`.
+    `before_slice` is awaited before every batch of every stage, since one record can fan out into millions of writes.
     """
 
-    def __init__(self, backend: Backend, *, announce: bool) -> None:
+    def __init__(
+        self, backend: Backend, *, announce: bool, before_slice: Callable[[], Awaitable[None]] | None = None
+    ) -> None:
+        self._before_slice = before_slice
         self._namespace, self._announce = backend.settings.namespace, announce
         self._outbox = Outbox(backend.settings)
         self._lanes = {topic: lane for lane in lanes(backend.settings).values() for topic in lane.topics}
@@ -55,6 +59,8 @@ class Relay:
         """Returns when the records, and all that follows from them, have reached the feeds."""
         lane = self._lanes[topic]
         for batch in slices(records, lane.most):
+            if self._before_slice:
+                await self._before_slice()
             rejected = await attempt(self._stages[lane.name], batch)
             self.rejected += len(rejected)
             self.reasons += rejected[: _MOST_REASONS - len(self.reasons)]

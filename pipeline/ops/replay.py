@@ -11,17 +11,17 @@ from pipeline.config import nearest
 from pipeline.errors import FanlineError, UsageError
 from pipeline.ops.pacing import Pace, Progress
 from pipeline.ops.relay import Relay
+from pipeline.ops.yielding import Yielding
 from pipeline.rules.times import format_time
 from pipeline.settings import Settings
 from pipeline.stages.lanes import lanes
 from pipeline.stores.backend import Backend
-from pipeline.stores.kafka.backlogs import backlogs, bounds
+from pipeline.stores.kafka.backlogs import bounds
 from pipeline.stores.kafka.broker import Broker, Offsets, open_broker, partition_of
 from pipeline.stores.kafka.names import TopicNames
+from schemas.topics import Topic
 
 _BATCH = 200
-_FIRST_LANES = ("posts", "route", "deliver")
-_GIVE_WAY_SECONDS = 1  # how often it looks at the first lanes, how late they may be, and how long it then rests
 
 
 class Request(NamedTuple):
@@ -60,7 +60,8 @@ def full_name(settings: Settings, given: str) -> str:
         for topic in lane.topics
     }
     if given not in (*known, *known.values()):
-        hint = nearest(given, known)
+        is_ours = given.removeprefix(f"{settings.namespace}.") in list(Topic)
+        hint = "No stage takes its work from it." if is_ours else nearest(given, known)
         raise UsageError(f"`{given[:80]}` is not a topic that can be replayed. {hint} These can: {', '.join(known)}.")
     return known.get(given, given)
 
@@ -93,18 +94,17 @@ class _Run:
     def __init__(self, backend: Backend, broker: Broker, request: Request, report: Replay, progress: Progress) -> None:
         self._backend, self._broker, self._request = backend, broker, request
         self._report, self._progress = report, progress
-        self._looked = time.monotonic()
 
     async def over(self, starts: Offsets, stops: Offsets) -> None:
         report, rate, pace = self._report, self._request.rate, Pace(self._request.rate)
         size = max(1, min(_BATCH, rate // 10)) if rate else _BATCH
         reached = {each: first.timestamp for each, first in (await self._broker.firsts(starts, stops)).items()}
-        async with aclosing(Relay(self._backend, announce=self._request.announce)) as relay:
+        give_way = Yielding(self._backend, self._broker).give_way
+        async with aclosing(Relay(self._backend, announce=self._request.announce, before_slice=give_way)) as relay:
             try:
                 async with aclosing(self._broker.read(starts, stops, size)) as batches:
                     async for batch in batches:
                         await pace.admit(len(batch))
-                        await self._give_way()
                         await relay.feed(report.topic, batch)
                         for record in batch:
                             reached[partition_of(record)] = record.timestamp
@@ -119,17 +119,6 @@ class _Run:
             f"partition {record.partition} offset {record.offset}: {why}" if record.offset >= 0 else why
             for record, why in relay.reasons
         ]
-
-    async def _give_way(self) -> None:
-        """It shares only Postgres and Redis with the workers, and rests while ordinary posts are late."""
-        if time.monotonic() - self._looked < _GIVE_WAY_SECONDS:
-            return
-        known, paused = lanes(self._backend.settings), (await self._backend.ledger.state()).paused
-        live = {known[name].group: known[name].topics for name in _FIRST_LANES if name not in paused}
-        found = await backlogs(self._broker, live) if live else {}
-        if any(lane.members and lane.age > _GIVE_WAY_SECONDS for lane in found.values()):
-            await asyncio.sleep(_GIVE_WAY_SECONDS)
-        self._looked = time.monotonic()
 
     def _stopped(self, error: BaseException, resume_at: int) -> FanlineError:
         report = self._report

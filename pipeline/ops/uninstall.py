@@ -13,19 +13,19 @@ from pipeline.stores.kafka.broker import open_broker
 from pipeline.stores.kafka.connect import Connect
 from pipeline.stores.kafka.names import TopicNames
 from pipeline.stores.kafka.topic_facts import topic_names
-from pipeline.stores.postgres import ledger, provision
+from pipeline.stores.postgres import provision
 from pipeline.stores.postgres.capture import find_slot
-from pipeline.stores.postgres.database import Database, quote
+from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.publications import own_publication
-from pipeline.stores.redis.keys import Keys, Kind
-from pipeline.stores.redis.server_facts import plain_client
+from pipeline.stores.redis.removal import sweep_keys
 
 _STEP_SECONDS = 30
-_KEYS_A_TRIP = 500
 
 
 async def uninstall(settings: Settings, *, execute: bool) -> list[str]:
     """Returns what there was to remove. A service that is down does not keep the others' parts."""
+    for name in ("redis_url", "kafka_brokers"):
+        settings.address(name)
     with closing(await open_admin(settings)) as db:
         slot = await find_slot(db, settings.namespace)
         if slot and not slot.here:
@@ -79,11 +79,9 @@ class _Removal:
         slot_stays = self._execute and owns_capture and await find_slot(self._db, self._name)
         if slot_stays or not await provision.is_ours(self._db, self._name):
             return []
-        schema, published = quote(self._name), owns_capture and bool(await own_publication(self._db, self._settings))
+        published = owns_capture and bool(await own_publication(self._db, self._settings))
         if self._execute:
-            tables = ", ".join(f"{schema}.{each}" for each in ledger.TABLES)
-            statements = [f"DROP PUBLICATION {schema}"] * published + [f"DROP TABLE {tables}", f"DROP SCHEMA {schema}"]
-            await provision.execute(self._db, statements)
+            await provision.drop_own(self._db, self._name, publication=published)
         return [f"publication {self._name}"] * published + [f"schema {self._name}"]
 
     async def topics(self) -> list[str]:
@@ -94,15 +92,7 @@ class _Removal:
         return [f"topic {topic}" for topic in topics]
 
     async def keys(self) -> list[str]:
-        redis, count = plain_client(self._settings), 0
-        try:
-            for kind in Kind:
-                async for keys in redis.scan(Keys(self._name).pattern(kind), _KEYS_A_TRIP):
-                    count += len(keys)
-                    if self._execute:
-                        await redis.run([("UNLINK", key) for key in keys])
-        finally:
-            await redis.close()
+        count = await sweep_keys(self._settings, remove=self._execute)
         return [f"{count:,} Redis keys"] if count else []
 
 

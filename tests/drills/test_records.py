@@ -5,7 +5,7 @@ import random
 from contextlib import asynccontextmanager
 
 import pytest
-from aiokafka import AIOKafkaProducer
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.admin import RecordsToDelete
 
 from pipeline.stages.lanes import lanes
@@ -98,9 +98,32 @@ async def test_records_lost_to_retention_and_junk_in_the_changelog(site):
         await site.start_worker()
         await site.wait()
         assert post not in await site.stored(PROBE_READER)
-    assert await looking.epoch_reason(site) == "records were lost to retention"
+    assert await looking.epoch_reason(site) == "Kafka no longer has some records"
     assert post in await site.stored(PROBE_READER)
     assert not site.workers[0].logged("restarting a lane")
+
+
+async def test_an_offset_past_the_end_raises_the_epoch_and_announces_nothing_again(site):
+    """As when Kafka loses the tail of its log."""
+    await site.wait()
+    await site.stop_workers()
+    epoch, published, lane = await site.epoch(), await site.events("post.published"), lanes(site.settings)["deliver"]
+    options = {"group_id": lane.group, "enable_auto_commit": False, **client_options(site.settings)}
+    async with open_broker(site.settings) as broker:
+        ends = await broker.ends(await broker.partitions_of(lane.topics))
+        async with AIOKafkaConsumer(**options) as consumer:
+            consumer.assign(list(ends))
+            await consumer.commit({each: end + 1000 for each, end in ends.items()})
+
+        async def is_at_the_end():
+            return await broker.committed(lane.group, list(ends)) == ends
+
+        await site.start_worker()
+        await eventually(is_at_the_end)
+    assert await site.epoch() > epoch
+    assert len(await site.events("post.published")) == len(published) > 0
+    await assert_recovered(site)
+    await delivery(site, "Kafka lost its tail")
 
 
 async def is_captured(site, post):

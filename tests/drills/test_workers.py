@@ -8,11 +8,13 @@ import psutil
 import pytest
 
 from pipeline.errors import FanlineError
+from pipeline.ops.controls import set_paused
 from pipeline.stages.lanes import lanes
 from schemas.messages import AuthorCounted, Decoder
 from tests.drills import looking
 from tests.drills.sabotage import run_sabotaged
-from tests.drills.traffic import PULLED, READERS, SMALL, assert_recovered, delivery, drill
+from tests.drills.traffic import PROBE_AUTHOR, PULLED, READERS, SMALL, assert_recovered, delivery, drill
+from tests.oncall.helpers import hold_back
 from tests.support.waiting import eventually
 
 
@@ -34,16 +36,22 @@ async def stop(site, worker):
 
 
 async def test_killed_with_every_lane_in_the_middle_of_a_batch(site):
-    """A lock on the posts table holds the lanes between fetching and finishing."""
+    """A lock on the posts table holds the lanes between fetching and finishing.
+
+    `deliver` is paused until the lock is taken, or it could finish its work first.
+    """
     epoch = await site.epoch()
     async with drill(site) as traffic:
+        await set_paused(site.backend, "deliver", paused=True)
+        await hold_back(site, "deliver", PROBE_AUTHOR)
         await site.post(SMALL[0], 40)
         async with site.db.acquire() as connection, connection.transaction():
             await connection.execute("INSERT INTO posts (author_id) VALUES ($1)", SMALL[0])
             await connection.execute("LOCK posts")
+            await set_paused(site.backend, "deliver", paused=False)
             await site.follow(range(1, 5), SMALL[1])
             await site.unfollow(range(1, 5), SMALL[1])
-            await eventually(lambda: site.db.fetchval(_BLOCKED))
+            await eventually(lambda: is_held_mid_batch(site, site.workers[0]))
             kill(site, site.workers[0])
         await traffic.flow()
         assert await looking.backlog(site)
@@ -52,8 +60,15 @@ async def test_killed_with_every_lane_in_the_middle_of_a_batch(site):
     assert await site.epoch() == epoch
 
 
-_BLOCKED = """SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'
-              AND application_name = 'fanline' AND query LIKE '%follows%'"""
+async def is_held_mid_batch(site, worker):
+    """Several of its lanes wait for the lock, one of them in a fan-out. The test's own reader does not count."""
+    ports = [each.laddr.port for each in psutil.Process(worker.pid).net_connections()]
+    blocked = await site.db.fetch(
+        """SELECT query FROM pg_stat_activity
+           WHERE datname = current_database() AND wait_event_type = 'Lock' AND client_port = ANY ($1)""",
+        ports,
+    )
+    return len(blocked) > 1 and any("follows" in row["query"] for row in blocked)
 
 
 async def test_killed_right_after_each_kind_of_effect(site):

@@ -1,16 +1,10 @@
 import pytest
 
-from tests.support.site import Site
+from tests.support.site import starter_site
 
 
 @pytest.fixture(scope="module")
 async def shared(stack, tmp_path_factory):
     """One site for a module. Each test has its own hundred of user ids."""
-    site = Site(stack.env(), tmp_path_factory.mktemp("events"))
-    try:
-        await site.create()
-        await site.init(starter_schema=True)
-        await site.start_worker()
+    async with starter_site(stack, tmp_path_factory.mktemp("events")) as site:
         yield site
-    finally:
-        await site.close()

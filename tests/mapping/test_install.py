@@ -52,6 +52,8 @@ async def test_a_whole_life_on_tables_that_already_hold_data(new_site):
 
     listed = await site.fanline("uninstall", "--json")
     assert f"replication slot {site.name}" in listed.json["parts"]
+    unset = await site.fanline("uninstall", "--execute", "--json", FANLINE_REDIS_URL="")
+    assert (listed.json["ok"], unset.json["ok"], unset.code) == (True, False, 2)
     assert await footprint(site) == EVERYTHING
     config = await Connect(site.settings).config()
     assert (await site.fanline("uninstall", "--execute")).code == 0

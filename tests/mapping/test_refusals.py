@@ -1,6 +1,7 @@
 """`init` refuses what would harm the database or make feeds wrong, before it has made anything."""
 
 import asyncio
+from urllib.parse import urlsplit
 
 import asyncpg
 import pytest
@@ -10,6 +11,8 @@ from pipeline.errors import FanlineError, UsageError
 from pipeline.ops import install
 from pipeline.ops.doctor import examine
 from pipeline.ops.uninstall import uninstall
+from pipeline.settings import Settings
+from pipeline.stores.kafka.connector import connection_config
 from tests.mapping.footprint import footprint
 from tests.mapping.test_install import WITHOUT_FULL
 
@@ -42,8 +45,9 @@ async def test_a_table_that_cannot_be_published(new_site, change, message):
 async def test_the_applications_own_schema_and_slot_are_left_alone(new_site):
     site = await new_site(schema=WITHOUT_FULL, init=False)
     await site.db.execute(f"CREATE SCHEMA {site.name} CREATE TABLE state (precious int)")
-    with pytest.raises(UsageError, match="Choose another FANLINE_NAMESPACE"):
-        await init(site)
+    for attempt in (install.plan(site.settings, starter_schema=False), init(site)):
+        with pytest.raises(UsageError, match="Choose another FANLINE_NAMESPACE"):
+            await attempt
     assert await uninstall(site.settings, execute=True) == []
 
     await site.db.execute("SELECT pg_create_logical_replication_slot($1, 'pgoutput')", site.name)
@@ -53,6 +57,36 @@ async def test_the_applications_own_schema_and_slot_are_left_alone(new_site):
         assert await footprint(site) == {"schema", "slot"}
     finally:
         await site.db.execute("SELECT pg_drop_replication_slot($1)", site.name)
+
+
+async def test_several_hosts_need_an_address_for_the_connector(new_site):
+    site = await new_site(schema=WITHOUT_FULL, init=False)
+    address = urlsplit(site.url).netloc.rpartition("@")[2]
+    site.values["postgres_url"] = site.url.replace(address, f"{address},{address}")
+    for attempt in (install.plan(site.settings, starter_schema=False), init(site)):
+        with pytest.raises(UsageError, match="Set FANLINE_POSTGRES_CONNECTOR_URL"):
+            await attempt
+    site.values["postgres_connector_url"] = site.url
+    assert await install.plan(site.settings, starter_schema=False)
+    site.values["postgres_url"] = site.url
+    assert await footprint(site) == set()
+
+
+def test_the_connectors_address_may_be_in_the_query():
+    def address(url):
+        config = connection_config(Settings(postgres_url=f"postgresql://{url}"))
+        return config["database.hostname"], config["database.port"]
+
+    assert address("me@/app?host=db&port=6432") == address("me@db:6432/app") == ("db", "6432")
+    assert address("[::1]/app") == ("::1", "5432")
+    for url in ("/app?host=a,b", "/app?host=/run/postgresql", "%2Frun/app"):
+        with pytest.raises(UsageError, match="FANLINE_POSTGRES_CONNECTOR_URL"):
+            address(url)
+
+
+def test_a_band_that_is_upside_down_names_the_other_setting():
+    with pytest.raises(ValueError, match="set FANLINE_PUSH_BELOW too"):
+        Settings(pull_above=10)
 
 
 async def test_a_namespace_cannot_serve_two_databases(new_site):

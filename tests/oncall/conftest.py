@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.support.site import Site
+from tests.support.site import starter_site
 
 _FIRST_IDS = itertools.count(1000, 100)
 
@@ -18,14 +18,8 @@ class Cast(NamedTuple):
 
 @pytest.fixture(scope="package")
 async def site(stack, tmp_path_factory):
-    site = Site(stack.env(), tmp_path_factory.mktemp("oncall"))
-    try:
-        await site.create()
-        await site.init(starter_schema=True)
-        await site.start_worker()
+    async with starter_site(stack, tmp_path_factory.mktemp("oncall")) as site:
         yield site
-    finally:
-        await site.close()
 
 
 @pytest.fixture

@@ -21,7 +21,7 @@ async def test_junk_is_shown_byte_for_byte_and_stays_until_it_is_discarded(site)
     assert base64.b64decode((await report(site, "dlq", "show", letter["id"]))["value_base64"]) == JUNK
     assert r"\xff\x1b[2J[red]junk" in await printed(site, "dlq", "show", letter["id"])
 
-    again = await report(site, "dlq", "redrive", "--execute", code=1)
+    again = await report(site, "dlq", "redrive", code=1)
     assert (again["settled"], again["failed"], again["failures"][letter["id"]]) == (0, 2, letter["origin"]["reason"])
     await report(site, "dlq", "discard")
     assert (await report(site, "status", code=1))["dead_letters"] == 2
@@ -41,10 +41,10 @@ async def test_a_letter_whose_cause_is_gone_is_redriven_once(site, cast):
     await outbox.close()
     letter = (await site.records("dead-letters"))[-1].offset
 
-    assert (await report(site, "dlq", "redrive"))["chosen"] == 1
-    assert "no dead letter 999" in (await report(site, "dlq", "redrive", letter, 999, "--execute", code=1))["error"]
+    assert (await report(site, "dlq", "redrive", "--dry-run"))["chosen"] == 1
+    assert "no dead letter 999" in (await report(site, "dlq", "redrive", letter, 999, code=1))["error"]
     assert await site.stored(cast.reader) == []
-    assert (await report(site, "dlq", "redrive", "--execute"))["settled"] == 1
+    assert (await report(site, "dlq", "redrive"))["settled"] == 1
     assert await site.stored(cast.reader) == [post]
-    assert (await report(site, "dlq", "redrive", letter, "--execute"))["chosen"] == 0
+    assert (await report(site, "dlq", "redrive", letter))["chosen"] == 0
     assert [event["post_id"] for event in await site.events("post.published")].count(post) == 2

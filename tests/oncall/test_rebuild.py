@@ -9,6 +9,7 @@ async def test_a_users_feed_and_timelines_are_rebuilt_only_on_execute(site, cast
     await lose(site, cast.reader, pushed)
     await lose(site, cast.star, pulled, Kind.TIMELINE)
     assert "Add --execute" in await printed(site, "rebuild", cast.reader)
+    assert "no user 999," in (await report(site, "rebuild", cast.reader, 999, "--execute", code=1))["error"]
     assert await site.stored(cast.reader) == []
     done = await report(site, "rebuild", cast.reader, "--execute")
     assert (done["feeds"], done["timelines"], await site.stored(cast.reader)) == (1, 1, [pushed])

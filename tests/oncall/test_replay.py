@@ -3,20 +3,24 @@ import re
 import shlex
 import signal
 import time
+from contextlib import aclosing
 
 import pytest
+from aiokafka import AIOKafkaConsumer
 from aiokafka.admin import RecordsToDelete
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.errors import BadInput, UsageError
 from pipeline.ops import replay as replaying
+from pipeline.ops.relay import Relay, Relayed
 from pipeline.rules.times import format_time, parse_time
 from pipeline.settings import Settings
-from pipeline.stores.kafka.backlogs import bounds
+from pipeline.stores.kafka.backlogs import backlogs, bounds
 from pipeline.stores.kafka.broker import open_broker
+from pipeline.stores.kafka.client import client_options
 from pipeline.stores.redis.keys import Kind
-from schemas.messages import Chunk
+from schemas.messages import Chunk, PostChanged
 from schemas.topics import Topic
 from tests.oncall.helpers import lose, printed, report, unlist, until_exact
 from tests.support.waiting import eventually
@@ -109,6 +113,7 @@ async def test_an_interrupted_replay_says_how_to_go_on(site, cast):
 
 async def test_it_needs_no_worker_skips_junk_and_reports_what_retention_took(new_site):
     site = await new_site(workers=0, partitions=1)
+    assert "No feed is cached" in await printed(site, "audit")
     await site.follow(1, 2)
     await site.assert_exact(1)
     (post,) = await site.post(2)
@@ -123,13 +128,44 @@ async def test_it_needs_no_worker_skips_junk_and_reports_what_retention_took(new
     assert done["skipped_examples"][0].startswith("partition 0 offset 1: ")
     assert (await site.stored(1), await site.records("dead-letters")) == ([post], [])
 
+    await lose(site, 1, post)
+    group, topics = f"{site.name}.deliver", (f"{site.name}.chunks",)
+    idle = AIOKafkaConsumer(*topics, group_id=group, enable_auto_commit=False, **client_options(site.settings))
+    async with idle, open_broker(site.settings) as broker:
+
+        async def is_late_with_a_member():
+            lane = (await backlogs(broker, {group: topics}))[group]
+            return lane.members and lane.age > 1
+
+        await eventually(is_late_with_a_member)
+        request = replaying.Request("chunks", None, None, None, announce=False, execute=True)
+        running = asyncio.ensure_future(replaying.replay(site.backend, request, lambda done, total: None))
+        await asyncio.wait([running], timeout=2.5)
+        assert await site.stored(1) == []
+    await running
+    assert await site.stored(1) == [post]
+
+
+async def test_a_relay_can_be_held_between_a_record_and_its_fan_out(site, cast):
+    (post,) = await site.post(cast.author)
+    await site.wait()
+    await lose(site, cast.reader, post)
+    change, seen = PostChanged(post_id=post, author_id=str(cast.author), cause="new", at=0).to(Topic.CHANGES), []
+
+    async def look():
+        seen.append(await site.stored(cast.reader))
+
+    async with aclosing(Relay(site.backend, announce=False, before_slice=look)) as relay:
+        await relay.feed(f"{site.name}.changes", [Relayed(f"{site.name}.changes", change.key, change.value, 0)])
+    assert (seen[:2], await site.stored(cast.reader)) == ([[], []], [post])
+
 
 @pytest.mark.parametrize(
     ("args", "cause"),
     [
         (["changes"], "either --since"),
         (["changes", "--since", "1h", "--until", "2h"], "is before"),
-        (["feed-updates", "--from-start"], "cdc.public.posts"),
+        (["feed-updates", "--from-start"], "No stage takes its work from it. These can: cdc.public.posts"),
     ],
 )
 async def test_wrong_usage_names_its_cause(site, args, cause):

@@ -2,19 +2,14 @@ import pytest
 
 from pipeline.errors import BadInput
 from tests.ranking.reading import ids, reader_for
-from tests.support.site import Site
+from tests.support.site import starter_site
 from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="module")
 async def town(stack, tmp_path_factory):
-    site = Site(stack.env(), tmp_path_factory.mktemp("town"))
-    try:
-        await site.create()
-        await site.init(starter_schema=True)
+    async with starter_site(stack, tmp_path_factory.mktemp("town"), workers=0) as site:
         yield site
-    finally:
-        await site.close()
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import asyncio
 import json
 import secrets
 import tomllib
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, asynccontextmanager
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -17,9 +17,10 @@ from pipeline.reader import FeedReader
 from pipeline.settings import Settings
 from pipeline.stores.kafka.broker import open_broker
 from pipeline.stores.kafka.outbox import Outbox
+from pipeline.stores.postgres.demo_app import PROMISED_FEED
 from pipeline.stores.redis.keys import Kind
 from schemas.topics import Outgoing, Topic
-from tests.support import oracle, processes
+from tests.support import processes
 from tests.support.waiting import eventually
 
 # A tiny cap, chunk and band, so that a handful of rows reaches every path.
@@ -30,7 +31,7 @@ READER_CACHE_SECONDS = 1
 class Site:
     """Keyword settings are as in `Settings`. `config` is TOML text, and `query` the feed's own SQL."""
 
-    def __init__(self, services, folder, *, config="", query=oracle.STARTER, **settings):
+    def __init__(self, services, folder, *, config="", query=PROMISED_FEED, **settings):
         self.name = f"t{secrets.token_hex(5)}"
         self.folder, self.query, self.config = folder, query, config
         self.services = services
@@ -213,3 +214,17 @@ class Site:
             await outbox.send_to([(f"{self.name}.{topic}", Outgoing(topic, key, value)) for key, value in pairs])
         finally:
             await outbox.close()
+
+
+@asynccontextmanager
+async def starter_site(stack, folder, *, workers=1, **settings):
+    """A site on the starter schema that has been through `init`, for a fixture that several tests share."""
+    site = Site(stack.env(), folder, **settings)
+    try:
+        await site.create()
+        await site.init(starter_schema=True)
+        for _ in range(workers):
+            await site.start_worker()
+        yield site
+    finally:
+        await site.close()

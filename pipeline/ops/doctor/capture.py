@@ -11,7 +11,7 @@ from pipeline.ops.foreign import check_records
 from pipeline.settings import Settings
 from pipeline.stores.kafka.broker import Broker, open_broker
 from pipeline.stores.kafka.connect import Connect
-from pipeline.stores.kafka.connector import connector_config
+from pipeline.stores.kafka.connector import capture_config
 from pipeline.stores.kafka.names import TopicNames
 from pipeline.stores.postgres.capture import find_slot
 from pipeline.stores.postgres.database import Database
@@ -42,7 +42,7 @@ async def check_config(server: Server, layout: Layout, settings: Settings) -> li
             actual = await Connect(settings).config()
     if actual is None:
         return []
-    wanted = connector_config(settings, layout.watched_post_columns, layout.watched_follow_columns, server.database)
+    wanted = capture_config(settings, layout.watched_post_columns, layout.watched_follow_columns, server.database)
     compared = {key for key in {*wanted, *actual} - {"name"} if key == "database.dbname" or "database." not in key}
     changed = sorted(key for key in compared & wanted.keys() if actual.get(key) != wanted[key])
     if changed:

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from pipeline.errors import UsageError
 from pipeline.settings import Settings
 from pipeline.stores.kafka.names import TopicNames
 from pipeline.stores.postgres import ledger
@@ -35,14 +37,14 @@ _FIXED = {
 }
 
 
-def connector_config(
+def capture_config(
     settings: Settings, post_columns: Iterable[str], follow_columns: Iterable[str], database: str
 ) -> dict[str, str]:
+    """All but the address and the credentials, which `connection_config` has."""
     namespace, names, tables = settings.namespace, TopicNames(settings), published_tables(settings)
     columns = zip(tables, (post_columns, follow_columns, ("author_id", "pulled"), ("single", "beat_at")), strict=True)
     return {
         **_FIXED,
-        **_connection(connector_url(settings)),
         "database.dbname": database,
         "slot.name": namespace,
         "publication.name": namespace,
@@ -58,17 +60,30 @@ def without_secrets(config: dict[str, str]) -> dict[str, str]:
     return {key: HIDDEN if key.endswith("password") else value for key, value in config.items()}
 
 
-def _connection(url: str) -> dict[str, str]:
+def connection_config(settings: Settings) -> dict[str, str]:
+    url = connector_url(settings)
     parts = urlsplit(url)
     options = dict(parse_qsl(parts.query))
+    host, port = _address(unquote(parts.netloc.rpartition("@")[2]) or options.get("host", ""), options.get("port"))
     tls = {f"database.{key}": value for key, value in options.items() if key.startswith("ssl")}
     return {
-        "database.hostname": parts.hostname or "localhost",
-        "database.port": str(parts.port or options.get("port", 5432)),
+        "database.hostname": host,
+        "database.port": port,
         "database.user": role_in(url) or "postgres",
         "database.password": unquote(parts.password) if parts.password else options.get("password", ""),
         **tls,
     }
+
+
+def _address(host: str, port: str | None) -> tuple[str, str]:
+    if not host.startswith("/") and "," not in f"{host}{port}":
+        with suppress(ValueError):
+            parts = urlsplit(f"//{host}")
+            return parts.hostname or "localhost", str(parts.port or port or 5432)
+    raise UsageError(
+        "Debezium needs one host and port, not a list of hosts or a Unix socket. "
+        "Set FANLINE_POSTGRES_CONNECTOR_URL to an address at which Kafka Connect reaches the primary."
+    )
 
 
 def _pattern(*names: str) -> str:

@@ -6,7 +6,8 @@ from pipeline.settings import Settings
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.provision import starter_statements
 
-_PROMISED = """
+# The query that a feed must equal, written apart from Fanline's own SQL. The tests compare with it too.
+PROMISED_FEED = """
     SELECT p.id FROM posts p
     JOIN follows f ON f.followee_id = p.author_id AND f.follower_id = $1
     JOIN users u ON u.id = p.author_id
@@ -81,8 +82,7 @@ class DemoApp:
     # Looking
 
     async def promised_feed(self, reader: int) -> list[int]:
-        """The query that a feed must equal, written apart from Fanline's own SQL."""
-        return [row[0] for row in await self._db.rows(_PROMISED, reader)]
+        return [row[0] for row in await self._db.rows(PROMISED_FEED, reader)]
 
     async def handles(self, users: Sequence[int]) -> dict[int, str]:
         return {

@@ -1,10 +1,14 @@
 """Questions about users that only on-call tools ask."""
 
+from collections.abc import Sequence
+
+from pipeline.rules.batches import slices
 from pipeline.rules.ids import Id
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.fragments import Fragments
 
 _PERCENTS = (0.01, 0.1, 1, 10, 100)
+_USERS_A_STATEMENT = 10_000
 
 
 async def sample_followers(db: Database, sql: Fragments, count: int) -> list[Id]:
@@ -20,8 +24,19 @@ async def sample_followers(db: Database, sql: Fragments, count: int) -> list[Id]
     return [row[0] for row in rows]
 
 
-async def may_exist(db: Database, sql: Fragments, user: Id) -> bool:
-    """Without a table of users, any id may."""
+async def first_unknown(db: Database, sql: Fragments, users: Sequence[Id]) -> Id | None:
+    """One of these ids that is no user's. Without a table of users, any id may be."""
     if sql.users is None:
-        return True
-    return bool(await db.value(f"SELECT true FROM {sql.users} WHERE {sql.user_id} = $1::{sql.user_type}", user))
+        return None
+    statement = f"""
+        SELECT _id FROM unnest($1::{sql.user_type}[]) _id
+        WHERE NOT EXISTS (SELECT FROM {sql.users} WHERE {sql.user_id} = _id) LIMIT 1"""
+    for some in slices(users, _USERS_A_STATEMENT):
+        unknown: Id | None = await db.value(statement, some)
+        if unknown is not None:
+            return unknown
+    return None
+
+
+async def may_exist(db: Database, sql: Fragments, user: Id) -> bool:
+    return await first_unknown(db, sql, [user]) is None

@@ -89,6 +89,12 @@ async def drop_slot(db: Database, name: str) -> None:
     await db.rows("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1", name)
 
 
+async def drop_own(db: Database, namespace: str, *, publication: bool) -> None:
+    schema = quote(namespace)
+    tables = ", ".join(f"{schema}.{each}" for each in ledger.TABLES)
+    await execute(db, [f"DROP PUBLICATION {schema}"] * publication + [f"DROP TABLE {tables}", f"DROP SCHEMA {schema}"])
+
+
 async def schema_tables(db: Database, namespace: str) -> list[str]:
     return [row[0] for row in await db.rows("SELECT tablename FROM pg_tables WHERE schemaname = $1", namespace)]
 

@@ -2,12 +2,12 @@
 
 from contextlib import asynccontextmanager
 
+from pipeline.stores.postgres.demo_app import PROMISED_FEED
 from pipeline.stores.redis.keys import Keys, Kind
 from tests.exact.simulator.application import CROWD
 from tests.exact.sites import keys_of
-from tests.support import oracle
 
-_AT_THIS_MOMENT = oracle.STARTER.replace("now()", "clock_timestamp()")
+_AT_THIS_MOMENT = PROMISED_FEED.replace("now()", "clock_timestamp()")
 
 
 class Wrong(AssertionError):

@@ -1,0 +1,34 @@
+"""Keeping a long job behind live traffic, with which it shares Postgres and Redis."""
+
+import asyncio
+import time
+
+from pipeline.stages.lanes import lanes
+from pipeline.stores.backend import Backend
+from pipeline.stores.kafka.backlogs import backlogs
+from pipeline.stores.kafka.broker import Broker
+
+_FIRST_LANES = ("posts", "route", "deliver")
+_SECONDS = 1  # how often it looks at the first lanes, and how late they may be
+
+
+class Yielding:
+    def __init__(self, backend: Backend, broker: Broker) -> None:
+        self._backend, self._broker = backend, broker
+        self._clear_until = 0.0
+        self._looking = asyncio.Lock()
+
+    async def give_way(self) -> None:
+        """Returns once ordinary posts are on time. A lane that is paused or has no worker gains nothing from a wait."""
+        async with self._looking:
+            if time.monotonic() < self._clear_until:
+                return
+            while await self._posts_are_late():
+                await asyncio.sleep(_SECONDS)
+            self._clear_until = time.monotonic() + _SECONDS
+
+    async def _posts_are_late(self) -> bool:
+        known, paused = lanes(self._backend.settings), (await self._backend.ledger.state()).paused
+        live = {known[name].group: known[name].topics for name in _FIRST_LANES if name not in paused}
+        found = await backlogs(self._broker, live) if live else {}
+        return any(lane.members and lane.age > _SECONDS for lane in found.values())
