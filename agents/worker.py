@@ -1,6 +1,7 @@
 """A worker process: some lanes, a watch on the shared state, and a status port."""
 
 import asyncio
+import gc
 import signal
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,6 +17,7 @@ from pipeline.errors import FanlineError, Unavailable, UsageError
 from pipeline.ops.gauges import keep_gauges
 from pipeline.ops.reviving import keep_connector_running
 from pipeline.patience import patiently, warn_seldom
+from pipeline.precedence import Precedence
 from pipeline.settings import Settings
 from pipeline.stages.lanes import Lane, lanes
 from pipeline.stores.backend import Backend
@@ -28,6 +30,7 @@ _WATCH_SECONDS = 0.5
 async def work(stages: Sequence[str]) -> None:
     settings = load_settings()
     logs.configure(settings.log_level)
+    gc.freeze()  # a full collection over the imported modules would pause every lane
     await Worker(settings, stages).run()
 
 
@@ -43,6 +46,7 @@ class Worker:
         self._runners: dict[str, LaneRunner] = {}
         self._paused: list[str] = []
         self._outage: str | None = "starting"
+        self._precedence = Precedence()
         self._stopping = asyncio.Event()
 
     async def run(self) -> None:
@@ -97,7 +101,7 @@ class Worker:
             task.result()
 
     def _runner(self, lane: Lane, backend: Backend) -> LaneRunner:
-        return LaneRunner(lane, backend, lambda: lane.name in self._paused)
+        return LaneRunner(lane, backend, self._precedence, lambda: lane.name in self._paused)
 
     async def _watch(self, backend: Backend) -> None:
         while not self._stopping.is_set():

@@ -1,5 +1,6 @@
 """`python -m benchmarks [NAME...]` prints a Markdown table for each benchmark. It needs the machine to itself."""
 
+import gc
 import importlib
 import tempfile
 from contextlib import ExitStack
@@ -40,6 +41,7 @@ def main(names, edges, scale, running, plot):
     if "graph" in names and not edges:
         raise click.UsageError("`graph` needs --edges FILE.")
     logs.configure("warning")
+    gc.disable()  # collections over the loaded data would slow the recipe and the load generator
     with ExitStack() as exits:
         folder = Path(exits.enter_context(tempfile.TemporaryDirectory(prefix="fanline-bench-")))
         stack = Stack(running or folder / "stack")

@@ -1,7 +1,7 @@
 """`fanline serve`, with two more routes that answer the first page from SQL alone.
 
 They share its process, its pool and its prepared statements, and return the same items, built in SQL as
-Fanline's are. Both queries are as a careful engineer would write them, on the starter schema's indexes.
+Fanline's are. The plain query has the starter schema's indexes, and the tuned one an index made for it.
 """
 
 from aiohttp import web
@@ -24,16 +24,20 @@ JOIN users u ON u.id = p.author_id
 WHERE {_STANDS} AND {_HIDDEN}
 ORDER BY p.created_at DESC, p.id DESC LIMIT 20"""
 
-# Each followed account gives at most a page, straight off its index.
+# Each followed account gives at most a page of ids from a covering index. Only the 20 winners are fetched.
+TUNED_INDEX = """CREATE INDEX ON posts (author_id, created_at DESC, id DESC)
+WHERE deleted_at IS NULL AND NOT is_private"""
 _LATERAL = f"""
-SELECT p.*, u.handle FROM follows f
-JOIN users u ON u.id = f.followee_id
-CROSS JOIN LATERAL (
-    SELECT p.* FROM posts p WHERE p.author_id = f.followee_id AND {_STANDS}
+SELECT p.*, newest.handle FROM (
+    SELECT p.id, u.handle FROM follows f
+    JOIN users u ON u.id = f.followee_id
+    CROSS JOIN LATERAL (
+        SELECT p.id, p.created_at FROM posts p WHERE p.author_id = f.followee_id AND {_STANDS}
+        ORDER BY p.created_at DESC, p.id DESC LIMIT 20
+    ) p
+    WHERE f.follower_id = $1 AND {_HIDDEN}
     ORDER BY p.created_at DESC, p.id DESC LIMIT 20
-) p
-WHERE f.follower_id = $1 AND {_HIDDEN}
-ORDER BY p.created_at DESC, p.id DESC LIMIT 20"""
+) newest JOIN posts p USING (id)"""
 
 _ITEMS = """
 SELECT row_to_json(item)::text FROM ({}) p, LATERAL (SELECT p.handle) author, LATERAL (
@@ -41,7 +45,7 @@ SELECT row_to_json(item)::text FROM ({}) p, LATERAL (SELECT p.handle) author, LA
            to_char(p.created_at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"') AS created_at, p.body, author
 ) item ORDER BY p.created_at DESC, p.id DESC"""
 
-QUERIES = {"plain": _ITEMS.format(_PLAIN), "lateral": _ITEMS.format(_LATERAL)}
+QUERIES = {"plain": _ITEMS.format(_PLAIN), "tuned": _ITEMS.format(_LATERAL)}
 
 
 async def from_sql(request):

@@ -3,13 +3,14 @@
 import json
 import statistics
 
+from benchmarks.baselines import TUNED_INDEX
 from benchmarks.client import Client
 from benchmarks.world import Row, check_exact, ms, timed, users, warm
 
 AUTHORS, POSTS, GROUP = 50_000, 3_000_000, 100
 FEW, MANY, STARS = (range(AUTHORS + 1 + n * GROUP, AUTHORS + 1 + (n + 1) * GROUP) for n in range(3))
 PULLED = 300  # the first authors; each reader in STARS follows a hundred of them, and a hundred others
-GOALS = {200: ("20x", "3x"), 2000: ("100x", "15x")}
+GOALS = {"plain": {200: "20x", 2000: "100x"}, "tuned": {200: "3x", 2000: "15x"}}
 
 
 def _follows(readers, count, first, last):
@@ -58,8 +59,7 @@ async def run(bench):
         feed = "/v1/users/{}/feed"
         for follows, readers in ((200, FEW), (2000, MANY)):
             (cold,) = await _medians(client, [(feed, readers)], 1)
-            async for row in _first_pages(client, follows, readers):
-                yield row
+            yield await _first_page(client, follows, readers, "plain")
             yield Row(f"Cold read, {follows:,} follows", ms(cold))
             yield await _deep_page(site, client, follows, readers)
         await warm(site, STARS)
@@ -68,6 +68,9 @@ async def run(bench):
         yield Row("First page from `FeedReader`, as objects", ms(await _median(_as_objects(site), [*FEW] * 10)))
         for label, query in (("of 200 items", "limit=200"), ("ids only", "fields=ids"), ("ranked", "order=ranked")):
             yield Row(f"First page, {label}", ms((await _medians(client, [(f"{feed}?{query}", FEW)], 2))[0]))
+        await site.db.execute(TUNED_INDEX)
+        for follows, readers in ((200, FEW), (2000, MANY)):
+            yield await _first_page(client, follows, readers, "tuned")
         client.close()
         await check_exact(site, [*FEW, *MANY, *STARS])
 
@@ -79,17 +82,15 @@ def _as_objects(site):
     return read
 
 
-async def _first_pages(client, follows, readers):
-    routes = [("/v1/users/{}/feed", readers), ("/sql/plain/{}", readers[:10]), ("/sql/lateral/{}", readers[:20])]
-    for user in readers[:20]:  # also brings the baselines' rows into Postgres's own cache
+async def _first_page(client, follows, readers, query):
+    routes = [("/v1/users/{}/feed", readers), (f"/sql/{query}/{{}}", readers[:20])]
+    for user in readers[:20]:  # also brings the query's rows into Postgres's own cache
         pages = [json.loads(await client.get(path.format(user)))["items"] for path, _ in routes]
-        if not pages[0] == pages[1] == pages[2]:
-            raise SystemExit(f"the baselines' first page differs from Fanline's for user {user}")
-    ours, *theirs = await _medians(client, routes, 5)
-    for name, seconds, goal in zip(("the plain query", "the tuned query"), theirs, GOALS[follows], strict=True):
-        yield Row(
-            f"First page over HTTP, {follows:,} follows", ms(ours), f"{ms(seconds)}, {name}", seconds / ours, goal
-        )
+        if pages[0] != pages[1]:
+            raise SystemExit(f"the {query} query's first page differs from Fanline's for user {user}")
+    ours, theirs = await _medians(client, routes, 4)
+    measure, beside = f"First page over HTTP, {follows:,} follows", f"{ms(theirs)}, the {query} query"
+    return Row(measure, ms(ours), beside, theirs / ours, GOALS[query][follows])
 
 
 async def _deep_page(site, client, follows, readers):

@@ -12,7 +12,7 @@ import redis
 from pipeline.rules.batches import slices
 
 CAP = 128
-FEEDS_A_TRIP = 500
+FEEDS_A_TRIP = 500  # the fastest of 100, 200 and 500
 
 
 class Recipe:

@@ -1,6 +1,7 @@
 """Running the HTTP reader until it is told to stop."""
 
 import asyncio
+import gc
 import ipaddress
 import signal
 import socket
@@ -53,6 +54,7 @@ async def _serve(settings: Settings, listener: socket.socket) -> None:
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         site = web.SockSite(runner, listener, backlog=_BACKLOG)
+        gc.freeze()  # a full collection over the imported modules would pause every read
         await site.start()
         structlog.get_logger().info("serving feeds", url=site.name)
         await asyncio.Future()

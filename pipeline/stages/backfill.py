@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from pipeline.precedence import give_way
 from pipeline.rules.ids import Id
 from pipeline.rules.window import fill_size
 from pipeline.stages.stage import Stage
@@ -73,6 +74,7 @@ class Backfill(Stage[Job]):
                 group.setdefault(author, []).append(user)
         await self._merge(pushed, pulled)
         await self._unmerge(left)
+        await give_way()
         return [event for job in jobs for event in self._events(job, follows[job.first, job.author])]
 
     async def _merge(self, pushed: Readers, pulled: Readers) -> None:

@@ -6,6 +6,7 @@ Sweeping only saves room and time. Reads hide a post from the moment of its comm
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pipeline.rules.batches import slices
 from pipeline.rules.entries import is_time
 from pipeline.rules.ids import Id
 from pipeline.stages.stage import Stage
@@ -41,18 +42,33 @@ class Cleanup(Stage[Job]):
 
     async def handle(self, items: Sequence[Job]) -> None:
         backend = self.backend
-        if not all(job.message.settled for job in items):
-            await wait_until_visible(backend.db, backend.sql.state, [None])
+        await self._settle([job.post for job in items if not job.message.settled])
         await self._announce([job for job in items if job.message.announce])
         entries: dict[Id, set[bytes]] = {}
         for job in items:
             if job.author is not None and job.entry is not None:
                 entries.setdefault(job.author, set()).add(job.entry)
-        newest = {author: sorted(found)[: self.settings.feed_cap] for author, found in entries.items()}
+        newest = await self._within_reach(entries)
         timelines = [([author], found) for author, found in newest.items()]
         await backend.writes.remove(Kind.TIMELINE, timelines, backend.rereads.held_by_timelines)
         for author in newest.keys() - await backend.ledger.pulled_among(list(newest)):
             await self._unpush(author, newest[author])
+
+    async def _settle(self, posts: list[Id]) -> None:
+        """If such a post still stands, its deletion may only be invisible as yet."""
+        backend = self.backend
+        if posts and any(row.candidate for row in (await backend.rereads.posts(posts)).values()):
+            await wait_until_visible(backend.db, backend.sql.state, [None])
+
+    async def _within_reach(self, entries: dict[Id, set[bytes]]) -> dict[Id, list[bytes]]:
+        """An entry behind a full window of its author's newer posts has been trimmed from every window."""
+        cap = self.settings.feed_cap
+        recent = await self.backend.candidates.timelines(list(entries), cap)
+        reached = {
+            author: sorted(entry for entry in found if entry < built.fill.floor)[:cap]
+            for (author, found), built in zip(entries.items(), recent, strict=True)
+        }
+        return {author: found for author, found in reached.items() if found}
 
     async def _announce(self, jobs: list[Job]) -> None:
         rows = await self.backend.rereads.posts([job.post for job in jobs])
@@ -62,6 +78,7 @@ class Cleanup(Stage[Job]):
 
     async def _unpush(self, author: Id, entries: list[bytes]) -> None:
         backend, users = self.backend, self.user_ids
-        size = max(1, min(self.settings.chunk_size, _MARKS_A_STEP // len(entries)))
-        async for page in backend.audiences.pages(author, users.lowest, users.highest, size):
-            await backend.writes.remove(Kind.FEED, [(page, entries)], backend.rereads.held_by_feeds)
+        async for page in backend.audiences.pages(author, users.lowest, users.highest, self.settings.chunk_size):
+            active = await backend.writes.existing(Kind.FEED, page)
+            for some in slices(active, max(1, _MARKS_A_STEP // len(entries))):
+                await backend.writes.remove(Kind.FEED, [(some, entries)], backend.rereads.held_by_feeds)

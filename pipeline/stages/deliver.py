@@ -11,9 +11,10 @@ import msgspec
 
 from pipeline import metrics
 from pipeline.concurrency import for_each
+from pipeline.precedence import give_way
 from pipeline.rules.batches import by_weight
 from pipeline.rules.ids import Id
-from pipeline.stages.announcing import News, announce
+from pipeline.stages.announcing import News, announce, announce_when_due
 from pipeline.stages.placing import place
 from pipeline.stages.stage import Stage, seconds_since
 from pipeline.stores.kafka.client import Record
@@ -24,7 +25,7 @@ from schemas.topics import Outgoing, Topic
 
 _decode = Decoder[Chunk](Chunk)
 _FOLLOWERS_A_STEP = 5000
-_STEPS_AT_ONCE = 2  # one waits on Postgres or Kafka while the other keeps Redis busy
+_STEPS_AT_ONCE = 3  # some wait on Postgres or Kafka while another keeps Redis busy
 
 
 class Job(NamedTuple):
@@ -48,9 +49,15 @@ class Deliver(Stage[Job]):
         """Hand over the rest of an audience that has outgrown one chunk."""
         return [job.chunk.to(Topic.BULK)]
 
+    async def tell(self, jobs: list[Job], news: list[News]) -> list[Outgoing]:
+        """This lane waits for no post to fall due. The bulk lane delivers it again, and announces it."""
+        records, early = await announce(self.backend, news)
+        return records + [job.chunk.to(Topic.BULK) for job in jobs if job.chunk.announce and job.range.post in early]
+
     async def _deliver(self, jobs: list[Job]) -> None:
         size = self.settings.chunk_size
         while jobs:
+            await give_way()
             found = await self.backend.audiences.deliveries([job.range for job in jobs], size + 1)
             standing = [(job, post) for job, post in zip(jobs, found, strict=True) if post]
             records = await self._write(standing)
@@ -76,10 +83,13 @@ class Deliver(Stage[Job]):
             delay.observe(seconds_since(job.chunk.at))
             if job.chunk.announce:
                 news.append(News(job.range.post, "pushed" if job.chunk.first is None else None, users))
-        return await announce(self.backend, news)
+        return await self.tell([job for job, _ in standing], news)
 
 
 class Bulk(Deliver):
+    async def tell(self, jobs: list[Job], news: list[News]) -> list[Outgoing]:
+        return await announce_when_due(self.backend, news)
+
     async def pass_on(self, job: Job, author: Id) -> list[Outgoing]:
         pages = self.backend.audiences.pages(author, job.range.first, job.range.last, self.settings.chunk_size)
         return [

@@ -15,15 +15,25 @@ from pipeline.stages.stage import Stage
 from pipeline.stores.kafka.names import TopicNames
 from schemas.topics import Topic
 
+_PACES = {"posts": 30, "follows": 25}
+
 
 class Lane(NamedTuple):
-    """`most` bounds a batch, so that one takes well under the time that a rebalance waits for it."""
+    """`most` bounds a batch, so that one takes well under the time that a rebalance waits for it.
+
+    `pace` bounds small batches a second, on the lanes whose batches set the size of those downstream.
+    """
 
     name: str
     stage: type[Stage[Any]]
     topics: tuple[str, ...]
     group: str
     most: int
+    pace: float | None
+
+    @property
+    def is_urgent(self) -> bool:
+        return self.name in ("posts", "route", "deliver")
 
 
 def lanes(settings: Settings) -> dict[str, Lane]:
@@ -41,5 +51,6 @@ def lanes(settings: Settings) -> dict[str, Lane]:
         ("cleanup", Cleanup, (names.own(Topic.CLEANUP),), 100),
     ]
     return {
-        name: Lane(name, stage, topics, f"{settings.namespace}.{name}", most) for name, stage, topics, most in catalogue
+        name: Lane(name, stage, topics, f"{settings.namespace}.{name}", most, _PACES.get(name))
+        for name, stage, topics, most in catalogue
     }

@@ -27,6 +27,7 @@ class _Touched:
     at: int
     cause: int = -1  # a place in _CAUSES
     may_have_left: bool = False
+    is_news: bool = False  # it may have been a candidate before
     settled: bool = True
     author: Id | None = None
     sorted_at: int | None = None
@@ -36,6 +37,7 @@ class Posts(Normalising):
     def set_up(self) -> None:
         layout = self.backend.layout
         self._columns, self._entries = layout.mapping.posts, layout.entries
+        self._rule_columns = layout.posts.columns_in(self._columns.candidate)
         self._ids = {self._columns.id: self.post_ids}
         self.history = self.history_of(layout.posts, layout.watched_post_columns)
 
@@ -64,10 +66,15 @@ class Posts(Normalising):
             what.cause = max(what.cause, _CAUSES.index(cause))
         if op is Op.UPDATE or op in REMOVALS:
             what.may_have_left = True
+            what.is_news |= op in REMOVALS or not self._rule_is_untouched(item.change, past)
             what.settled &= op is Op.UPDATE or item.change.txid is not None
             if what.author is None:
                 what.author = id_in(past.row, self._columns.author, self.user_ids)
                 what.sorted_at = self._micros(past.row.get(self._columns.created_at))
+
+    def _rule_is_untouched(self, change: RowChange, past: Past) -> bool:
+        after = change.after or {}
+        return past.same is not None and all(past.row[name] == after[name] for name in self._rule_columns)
 
     def _jobs(self, post: Id, what: _Touched, row: Post | None) -> Iterator[Outgoing]:
         stands = row is not None and row.candidate
@@ -84,7 +91,7 @@ class Posts(Normalising):
                 post_id=str(post),
                 author_id=None if was_by is None else str(was_by),
                 sorted_at=is_at if was_at is None else was_at,
-                announce=not stands or not what.settled,
+                announce=what.is_news and (not stands or not what.settled),
                 settled=what.settled,
                 at=what.at,
             ).to(Topic.CLEANUP)

@@ -8,6 +8,7 @@ import structlog
 from pipeline import metrics
 from pipeline.errors import BadData, BadInput, FanlineError
 from pipeline.patience import patiently
+from pipeline.precedence import RECORDS_A_TURN, give_way
 from pipeline.stages.stage import Stage
 from pipeline.stores.kafka.client import Record
 from schemas.dead_letters import Origin, dead_letter
@@ -30,7 +31,9 @@ async def process(stage: Stage[Any], records: Sequence[Record]) -> None:
 async def attempt(stage: Stage[Any], records: Sequence[Record]) -> Rejected:
     """Handle every record that can be handled, and return the rest with the reasons."""
     decoded, rejected = [], []
-    for record in records:
+    for number, record in enumerate(records):
+        if number % RECORDS_A_TURN == 0:
+            await give_way()
         try:
             decoded.append((record, stage.decode(record)))
         except (BadRecord, BadInput) as error:

@@ -45,6 +45,8 @@ class Broker:
         if missing := [topic for topic in wanted if topic not in counts]:
             more = f", nor {len(missing) - _MOST_NAMED} more" if len(missing) > _MOST_NAMED else ""
             raise FanlineError(f"Kafka has no topic {', '.join(missing[:_MOST_NAMED])}{more}. Run `fanline init`.")
+        with sorted_errors():  # the consumer would otherwise learn of each topic by failing once and backing off
+            await asyncio.gather(*map(self._consumer._client.add_topic, wanted))
         return [TopicPartition(topic, n) for topic, count in counts.items() for n in range(count)]
 
     async def starts(self, partitions: list[TopicPartition]) -> Offsets:

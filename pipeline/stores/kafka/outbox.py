@@ -7,6 +7,8 @@ from typing import Protocol
 from aiokafka import AIOKafkaProducer
 
 from pipeline.concurrency import within
+from pipeline.precedence import RECORDS_A_TURN, give_way
+from pipeline.rules.batches import slices
 from pipeline.settings import Settings
 from pipeline.stores.kafka.client import LARGEST_RECORD, client_options, sorted_errors
 from schemas.topics import Outgoing
@@ -44,7 +46,10 @@ class Outbox:
             producer = await self._started()
             try:
                 async with asyncio.timeout(_SEND_SECONDS):
-                    receipts = [await _enqueue(producer, topic, record) for topic, record in records]
+                    receipts = []
+                    for some in slices(records, RECORDS_A_TURN):
+                        await give_way()
+                        receipts += [await _enqueue(producer, topic, record) for topic, record in some]
                     for receipt in receipts:
                         await receipt
             except Exception:

@@ -1,5 +1,6 @@
 """A connection pool that runs single statements without session state, and sorts errors by reaction."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any, Self
@@ -40,8 +41,12 @@ class Database:
 
     async def rows(self, sql: str, *args: object) -> list[asyncpg.Record]:
         with _sorted_errors():
-            async with self._pool.acquire(timeout=self._timeout) as connection:
+            async with asyncio.timeout(self._timeout):  # the pool's own timeout costs a task for each statement
+                connection = await self._pool.acquire()
+            try:
                 return await connection.fetch(sql, *args, timeout=self._timeout)
+            finally:
+                await self._pool.release(connection, timeout=self._timeout)
 
     async def value(self, sql: str, *args: object) -> Any:
         """The first column of the first row, or None."""

@@ -31,6 +31,10 @@ class Rereads:
                 SELECT {sql.author}, {sql.key()}, ({sql.candidate} AND {sql.author} IS NOT NULL) IS TRUE
                 FROM {sql.posts} WHERE {sql.id} = _i._id ORDER BY 3 DESC LIMIT 1
             ) _p"""
+        self._almost_due = f"""
+            SELECT {sql.id} FROM {sql.posts}
+            WHERE {sql.id} = ANY ($1::{posts}) AND {sql.candidate}
+              AND {sql.time} BETWEEN {sql.now} - $2 * interval '1 s' AND {sql.now} + $2 * interval '1 s'"""
         self._follows = f"""
             SELECT {sql.receives("_i._me", "_i._author")}, {sql.is_pulled("_i._author")},
                    {sql.author_shown("_i._me", "_i._author")}
@@ -52,6 +56,11 @@ class Rereads:
         rows = await self._db.rows(self._posts, ids)
         from_key = self._entries.from_key
         return {post: Post(author, key and from_key(key), candidate) for post, author, key, candidate in rows}
+
+    async def due_within(self, ids: Sequence[Id], seconds: float) -> set[Id]:
+        """The candidates among these that fall due, or fell due, this close to now."""
+        timed = ids and self._entries.timed
+        return {row[0] for row in await self._db.rows(self._almost_due, ids, seconds)} if timed else set()
 
     async def follows(self, pairs: Sequence[tuple[Id, Id]]) -> list[Follow]:
         rows = await self._db.rows(self._follows, [pair[0] for pair in pairs], [pair[1] for pair in pairs])

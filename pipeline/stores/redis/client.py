@@ -8,8 +8,9 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
+import hiredis
 from redis import exceptions
-from redis.asyncio import BlockingConnectionPool, Redis, RedisCluster
+from redis.asyncio import BlockingConnectionPool, ConnectionPool, Redis, RedisCluster
 from redis.asyncio.connection import Connection
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
@@ -94,6 +95,8 @@ class RedisClient:
                 raise reply
 
     async def _pipeline(self, commands: Sequence[Command]) -> list[Any]:
+        if isinstance(self.redis, Redis):
+            return await _exchange(self.redis.connection_pool, commands)
         pipeline = self.redis.pipeline(transaction=False)
         for command in commands:
             pipeline.execute_command(*command)
@@ -138,6 +141,26 @@ class RedisClient:
         if replid not in self._met:
             await self._meet(replid)
             self._met.add(replid)
+
+
+async def _exchange(pool: ConnectionPool, commands: Sequence[Command]) -> list[Any]:
+    """A pipeline, without the Python that `Redis.pipeline` runs for every argument and reply."""
+    if not commands:
+        return []
+    connection = await pool.get_connection()  # type: ignore[no-untyped-call]
+    replies: list[Any] = []
+    try:
+        await connection.send_packed_command(b"".join(map(hiredis.pack_command, commands)), check_health=False)
+        for _ in commands:
+            try:
+                replies.append(await connection.read_response())
+            except exceptions.ResponseError as error:
+                replies.append(error)
+    finally:
+        if len(replies) < len(commands):
+            await connection.disconnect(nowait=True)
+        await pool.release(connection)
+    return replies
 
 
 @contextmanager

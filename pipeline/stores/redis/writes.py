@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from pipeline.concurrency import for_each
+from pipeline.precedence import give_way
 from pipeline.rules.batches import by_weight, slices
 from pipeline.rules.entries import END
 from pipeline.rules.ids import Id
@@ -13,8 +14,10 @@ from pipeline.rules.window import Fill
 from pipeline.stores.redis.client import NoRoom, RedisClient, script
 from pipeline.stores.redis.keys import Keys, Kind, bucket
 
-_WRITES_A_TRIP = 400  # about a millisecond and a half of Redis's time, during which readers wait
-_TRIPS_AT_ONCE = 2
+_WRITES_A_CALL = 250  # under a millisecond of Redis's time, during which readers wait
+_WRITES_A_TRIP = 2600  # Redis serves others between a trip's calls, and stays busy while the next is prepared
+_TRIPS_AT_ONCE = 1
+_WRITES_A_SCAN = 12  # reading a whole window costs about as much as this many writes
 _UNCAPPED = 2**40
 
 Pair = tuple[Id, bytes]
@@ -64,7 +67,11 @@ class WindowWrites:
     ) -> None:
         """Mark, re-read, sweep. An add at any moment clears the mark, so a post that came back stays."""
         tombstone = -1 - secrets.randbelow(2**52)
-        calls = [_Call(0, kind, owners, (tombstone, *members), len(members)) for owners, members in jobs if members]
+        calls = [
+            _Call(0, kind, owners, (tombstone, *members), min(len(members), _WRITES_A_SCAN))
+            for owners, members in jobs
+            if members
+        ]
         marked: list[Any] = [
             (call.owners[key - 1], call.args[member])
             for call, reply in await self._run("mark", calls)
@@ -92,6 +99,7 @@ class WindowWrites:
         replies: list[tuple[_Call, Any]] = []
 
         async def send(trip: list[_Call]) -> None:
+            await give_way()
             commands = [script(name, self._keys.many(call.kind, call.owners), *call.args) for call in trip]
             try:
                 replies.extend(zip(trip, await self._client.run(commands), strict=True))
@@ -99,7 +107,7 @@ class WindowWrites:
                 for call in trip:
                     await self.drop(call.kind, call.owners)
 
-        trips = by_weight(self._cut(calls), lambda call: len(call.owners) * call.weight, _WRITES_A_TRIP + 16)
+        trips = by_weight(self._cut(calls), lambda call: len(call.owners) * call.weight, _WRITES_A_TRIP)
         await for_each(trips, send, _TRIPS_AT_ONCE)
         return replies
 
@@ -107,7 +115,7 @@ class WindowWrites:
         """Into calls that are short, and whose keys share a cluster slot."""
         for call in calls:
             for owners in _by_bucket(call.owners) if self._client.is_cluster else [call.owners]:
-                for some in slices(owners, max(1, _WRITES_A_TRIP // call.weight)):
+                for some in slices(owners, max(1, _WRITES_A_CALL // call.weight)):
                     yield call._replace(owners=some)
 
 
