@@ -2,7 +2,9 @@
 
 from benchmarks import peak
 from benchmarks.recipe import Recipe
-from benchmarks.world import Row, check_exact, post_each, until_delivered, users, warm
+from benchmarks.world import Row, check_exact, post_each, timed, until_delivered, users, warm
+from pipeline.concurrency import for_each
+from pipeline.stores.redis.keys import Kind
 
 READERS = 15_000
 FOLLOWS = 30  # of each size of author, for each reader
@@ -22,13 +24,26 @@ async def audiences_of(site, authors):
     return [row[0] for row in await site.db.fetch(statement, list(authors))]
 
 
-async def run(bench):
-    readers, authors, load = range(1, READERS + 1), {}, ""
+def graph():
+    """The authors of each size of audience, and the SQL that loads them."""
+    authors, load = {}, ""
     for audience in GOALS:
         first = READERS + 1 + sum(map(len, authors.values()))
         authors[audience] = range(first, first + READERS * FOLLOWS // audience)
         load += _follows(first, len(authors[audience]), audience)
-    async with bench.site(users(authors[200][-1]) + load) as site:
+    return authors, users(authors[200][-1]) + load
+
+
+async def _script_alone(site, audiences):
+    """Inserts a second with no pipeline before Redis. The entries are of no post, so this comes last."""
+    codec, now = site.backend.layout.entries, await site.backend.db.value("SELECT now()")
+    jobs = [[(Kind.FEED, followers, codec.encode(now + n, n))] for n, followers in enumerate(audiences * 2)]
+    return 2 * sum(map(len, audiences)) / await timed(for_each(jobs, site.backend.writes.push, 4))
+
+
+async def run(bench):
+    readers, (authors, load) = range(1, READERS + 1), graph()
+    async with bench.site(load) as site:
         worker, recipe = await site.start_worker(), Recipe(site.values["redis_url"], site.name)
         empty = recipe.used_memory()
         await warm(site, readers)
@@ -53,3 +68,5 @@ async def run(bench):
         async for row in peak.run(bench, site, worker, readers, authors[200]):
             yield row
         await check_exact(site, readers)
+        alone = await _script_alone(site, await audiences_of(site, authors[10_000]))
+        yield Row("Fanline's Redis script alone, handed its jobs, inserts/s", f"{alone:,.0f}")

@@ -25,7 +25,7 @@ from schemas.topics import Outgoing, Topic
 
 _decode = Decoder[Chunk](Chunk)
 _FOLLOWERS_A_STEP = 5000
-_STEPS_AT_ONCE = 3  # some wait on Postgres or Kafka while another keeps Redis busy
+_STEPS_AT_ONCE = 5  # some wait on Postgres or Kafka while another keeps Redis busy
 
 
 class Job(NamedTuple):

@@ -43,7 +43,7 @@ def lanes(settings: Settings) -> dict[str, Lane]:
         ("posts", Posts, (names.posts,), 500),
         ("route", Route, (names.own(Topic.CHANGES),), 500),
         ("classify", Classify, (names.own(Topic.NOTABLE),), 100),
-        ("deliver", Deliver, (names.own(Topic.CHUNKS),), 200),
+        ("deliver", Deliver, (names.own(Topic.CHUNKS),), 400),
         ("bulk", Bulk, (names.own(Topic.BULK),), 50),
         ("celebrity", Celebrity, (names.own(Topic.CELEBRITY),), 500),
         ("follows", Follows, (names.follows, names.modes), 250),

@@ -9,7 +9,7 @@ from pipeline.rules.entries import END, EntryCodec
 from pipeline.rules.ids import Id
 from pipeline.rules.window import Fill, fill_size
 from pipeline.settings import Settings
-from pipeline.stores.redis.client import RedisClient
+from pipeline.stores.redis.client import RedisClient, script
 from pipeline.stores.redis.keys import Keys, Kind
 from pipeline.stores.redis.windows import Windows
 from pipeline.stores.redis.writes import WindowWrites
@@ -36,7 +36,7 @@ async def try_fan_out(settings: Settings, entries: EntryCodec) -> Trial:
         old = [_entry(entries, number) for number in range(fill_size(cap), 0, -1)]
         await writes.merge([(Kind.TIMELINE, owners, Fill(old, END, None))])
         rate = await _rate(writes, owners, entries, cap)
-        sizes = await redis.run([("MEMORY USAGE", key) for key in keys.many(Kind.TIMELINE, owners[:_WEIGHED])])
+        sizes = await redis.run([script("weigh", [key]) for key in keys.many(Kind.TIMELINE, owners[:_WEIGHED])])
         return Trial(rate, max(size or 0 for size in sizes))
     finally:
         try:

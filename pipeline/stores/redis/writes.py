@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from pipeline.concurrency import for_each
 from pipeline.precedence import give_way
 from pipeline.rules.batches import by_weight, slices
 from pipeline.rules.entries import END
@@ -16,7 +15,6 @@ from pipeline.stores.redis.keys import Keys, Kind, bucket
 
 _WRITES_A_CALL = 250  # under a millisecond of Redis's time, during which readers wait
 _WRITES_A_TRIP = 2600  # Redis serves others between a trip's calls, and stays busy while the next is prepared
-_TRIPS_AT_ONCE = 1
 _WRITES_A_SCAN = 12  # reading a whole window costs about as much as this many writes
 _UNCAPPED = 2**40
 
@@ -97,8 +95,7 @@ class WindowWrites:
 
     async def _run(self, name: str, calls: Iterable[_Call]) -> list[tuple[_Call, Any]]:
         replies: list[tuple[_Call, Any]] = []
-
-        async def send(trip: list[_Call]) -> None:
+        for trip in by_weight(self._cut(calls), lambda call: len(call.owners) * call.weight, _WRITES_A_TRIP):
             await give_way()
             commands = [script(name, self._keys.many(call.kind, call.owners), *call.args) for call in trip]
             try:
@@ -106,9 +103,6 @@ class WindowWrites:
             except NoRoom:  # a window that cannot take a write is no longer complete, and its room is needed
                 for call in trip:
                     await self.drop(call.kind, call.owners)
-
-        trips = by_weight(self._cut(calls), lambda call: len(call.owners) * call.weight, _WRITES_A_TRIP)
-        await for_each(trips, send, _TRIPS_AT_ONCE)
         return replies
 
     def _cut(self, calls: Iterable[_Call]) -> Iterator[_Call]:

@@ -1,0 +1,2 @@
+-- Returns the bytes that a key takes.
+return call('MEMORY', 'USAGE', KEYS[1])
