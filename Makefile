@@ -20,7 +20,7 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(ARGS)
 
 compose/.env:
 	@umask 077; python3 -c 'import secrets, sys; print("COMPOSE_PROJECT_NAME=fanline"); \

@@ -11,6 +11,9 @@ from pipeline.errors import BadData, FanlineError, Unavailable, UsageError
 
 _CONNECT_SECONDS = 5
 
+# A plan made while a table is tiny scans it, and is kept while the table grows. A pooler refuses these settings.
+_FOR_KEPT_PLANS = {"enable_seqscan": "off", "jit": "off"}
+
 
 class Database:
     """Timestamps travel as Postgres holds them, in microseconds from 2000, so that every value is exact."""
@@ -22,20 +25,19 @@ class Database:
     @classmethod
     async def open(cls, url: str, *, size: int, timeout: float, prepare: bool | None = None) -> Self:
         with _sorted_errors():
-            if prepare is None:
-                prepare = await _is_direct(url)
+            direct = prepare is not False and await _is_direct(url)
             pool = await asyncpg.create_pool(
                 url,
                 min_size=1,
                 max_size=size,
                 max_queries=2**62,
                 timeout=_CONNECT_SECONDS,
-                statement_cache_size=100 if prepare else 0,
+                statement_cache_size=100 if prepare or direct else 0,
                 max_cached_statement_lifetime=0,
                 max_cacheable_statement_size=0,
                 init=_set_up,
                 reset=_leave_as_is,
-                server_settings={"application_name": "fanline"},
+                server_settings={"application_name": "fanline", **(_FOR_KEPT_PLANS if direct else {})},
             )
         return cls(pool, timeout)
 

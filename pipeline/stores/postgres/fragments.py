@@ -77,9 +77,9 @@ class Fragments:
         self.users = f"{relation.sql} u" if relation else None
         self.user_id = f"u.{quote(users.id)}" if users else "NULL"
         self.user_visible = bind(users.visible) if users else "true"
-        self.posts_with_authors = self.posts + (
-            f" JOIN {self.users} ON {self.user_id} = {self.author}" if users else ""
-        )
+        # Not `=`: on outdated statistics that becomes a merge join, which walks the users for every post.
+        authors = f" JOIN {self.users} ON {self.user_id} = ANY (ARRAY[{self.author}])"
+        self.posts_with_authors = self.posts + (authors if users else "")
 
     def _hiders(self) -> list[Hider]:
         layout, hiders = self.layout, []
