@@ -41,6 +41,13 @@ async def _script_alone(site, audiences):
     return 2 * sum(map(len, audiences)) / await timed(for_each(jobs, site.backend.writes.push, 4))
 
 
+async def _turn(bench, site, recipe, authors, audiences):
+    """Fanline's inserts a second, and then the recipe's."""
+    rounds = bench.scaled(4)
+    seconds = await until_delivered(site, post_each(site, [*authors] * rounds))
+    return rounds * sum(map(len, audiences)) / seconds, recipe.rate(audiences[: bench.scaled(len(audiences) // 2)])
+
+
 async def run(bench):
     readers, (authors, load) = range(1, READERS + 1), graph()
     async with bench.site(load) as site:
@@ -52,10 +59,8 @@ async def run(bench):
         recipe.fill(readers)
         for audience, goal in GOALS.items():
             audiences = await audiences_of(site, authors[audience])
-            rounds = bench.scaled(4)
-            seconds = await until_delivered(site, post_each(site, [*authors[audience]] * rounds))
-            rate = rounds * sum(map(len, audiences)) / seconds
-            theirs = recipe.rate(audiences[: bench.scaled(len(audiences) // 2)])
+            turns = [await _turn(bench, site, recipe, authors[audience], audiences) for _ in range(3)]
+            rate, theirs = sorted(turns, key=lambda turn: turn[0] / turn[1])[1]
             measure = f"Commit to feed, inserts/s, audiences of {audience:,}"
             yield Row(measure, f"{rate:,.0f}", f"{theirs:,.0f}, the recipe", rate / theirs, goal)
         full = recipe.used_memory()

@@ -1,6 +1,7 @@
 """In a process that runs several lanes, the others step aside for those that ordinary posts pass through."""
 
 import asyncio
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -9,6 +10,7 @@ from pipeline.concurrency import within
 
 RECORDS_A_TURN = 32
 _LONGEST_WAIT = 0.01  # seconds; and then it goes on for twice as long, so that no lane is starved
+_RECENT = 0.25  # seconds
 
 _behind: ContextVar["Precedence | None"] = ContextVar("behind", default=None)
 
@@ -18,10 +20,12 @@ class Precedence:
         self._urgent = 0
         self._clear = asyncio.Event()
         self._next_wait = 0.0
+        self.last_urgent = 0.0
 
     @contextmanager
     def first(self) -> Iterator[None]:
         self._urgent += 1
+        self.last_urgent = time.monotonic()
         self._clear.clear()
         try:
             yield
@@ -39,16 +43,21 @@ class Precedence:
             _behind.reset(token)
 
     async def step_aside(self) -> None:
-        clock = asyncio.get_running_loop().time
-        if not self._urgent or clock() < self._next_wait:
+        if not self._urgent or time.monotonic() < self._next_wait:
             await asyncio.sleep(0)
             return
         await within(_LONGEST_WAIT, self._clear.wait())
         if self._urgent:
-            self._next_wait = clock() + 2 * _LONGEST_WAIT
+            self._next_wait = time.monotonic() + 2 * _LONGEST_WAIT
 
 
 async def give_way() -> None:
     """Does nothing outside `Precedence.second`."""
     if precedence := _behind.get():
         await precedence.step_aside()
+
+
+def should_hold_back() -> bool:
+    """Whether this lane is in second place, and ordinary posts are flowing."""
+    precedence = _behind.get()
+    return precedence is not None and time.monotonic() - precedence.last_urgent < _RECENT

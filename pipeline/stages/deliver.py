@@ -11,7 +11,7 @@ import msgspec
 
 from pipeline import metrics
 from pipeline.concurrency import for_each
-from pipeline.precedence import give_way
+from pipeline.precedence import give_way, should_hold_back
 from pipeline.rules.batches import by_weight
 from pipeline.rules.ids import Id
 from pipeline.stages.announcing import News, announce, announce_when_due
@@ -26,6 +26,7 @@ from schemas.topics import Outgoing, Topic
 _decode = Decoder[Chunk](Chunk)
 _FOLLOWERS_A_STEP = 5000
 _STEPS_AT_ONCE = 5  # some wait on Postgres or Kafka while another keeps Redis busy
+_STEPS_HOLDING_BACK = 2  # an ordinary post's Redis call waits behind one of each step
 
 
 class Job(NamedTuple):
@@ -43,7 +44,7 @@ class Deliver(Stage[Job]):
     async def handle(self, items: Sequence[Job]) -> None:
         size = self.settings.chunk_size
         steps = by_weight(items, lambda job: min(max(job.chunk.size, 10), size), _FOLLOWERS_A_STEP)
-        await for_each(steps, self._deliver, _STEPS_AT_ONCE)
+        await for_each(steps, self._deliver, _STEPS_HOLDING_BACK if should_hold_back() else _STEPS_AT_ONCE)
 
     async def pass_on(self, job: Job, author: Id) -> list[Outgoing]:
         """Hand over the rest of an audience that has outgrown one chunk."""

@@ -5,7 +5,7 @@ import asyncio
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.precedence import Precedence, give_way
+from pipeline.precedence import Precedence, give_way, should_hold_back
 from pipeline.rules.pace import Pace
 
 
@@ -32,6 +32,16 @@ async def test_an_urgent_lane_that_never_rests_starves_no_other():
     with precedence.first():
         await asyncio.wait_for(in_second_place(precedence, 100, order), 30)
     assert len(order) == 100
+
+
+def test_only_a_background_lane_holds_back_and_only_while_posts_flow():
+    precedence = Precedence()
+    with precedence.second():
+        assert not should_hold_back()
+    with precedence.first():
+        assert not should_hold_back()
+        with precedence.second():
+            assert should_hold_back()
 
 
 @given(st.lists(st.floats(0, 0.1), min_size=1, max_size=200))
