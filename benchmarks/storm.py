@@ -71,7 +71,8 @@ def _storm(site, seconds):
 
 async def _rush(site, seconds):
     """5,000 new followers a second, ten to a transaction."""
-    firsts = itertools.count(1, 10)
+    count = await site.db.fetchval(f"SELECT count(*) FROM follows WHERE followee_id = {RISING}")
+    firsts = itertools.count(count + 1, 10)
 
     def follow():
         first = next(firsts)
@@ -101,8 +102,10 @@ async def run(bench):
             "Commit to visible when quiet, p50 and p99", f"{ms(percentile(quiet, 0.5))}, {ms(calm)}", goal="40, 80 ms"
         )
         for label, load in (("in a storm", _storm), ("under 5,000 follows/s", _rush)):
-            worst = percentile(await _beside(site, client, seconds, load(site, seconds)), 0.99)
-            yield Row(f"Commit to visible {label}, p99", ms(worst), f"{ms(calm)}, quiet", worst / calm, "within 2x")
+            turns = [percentile(await _beside(site, client, seconds, load(site, seconds)), 0.99) for _ in range(3)]
+            best, median, worst = sorted(turns)
+            found = f"{ms(median)} ({ms(best)} to {ms(worst)})"
+            yield Row(f"Commit to visible {label}, p99", found, f"{ms(calm)}, quiet", median / calm, "within 2x")
         after = psutil.Process(worker.pid).memory_info().rss
         yield Row("Worker memory before and after both", f"{memory >> 20} MB, {after >> 20} MB")
         await check_exact(site, [*ACTIVE[:2000], READER])
