@@ -15,7 +15,7 @@ from pipeline.stores.kafka.broker import Broker, open_broker
 from pipeline.stores.kafka.connect import Connect
 from pipeline.stores.kafka.names import TopicNames
 from pipeline.stores.postgres.controls import Controls, Span
-from pipeline.stores.redis.client import RedisClient
+from pipeline.stores.redis.server_facts import plain_client
 from schemas import debezium
 from schemas.errors import BadRecord
 
@@ -31,9 +31,7 @@ class Monitor:
         for name in ("postgres_url", "kafka_brokers"):
             settings.address(name)
         self._settings, self._backend, self._lanes = settings, backend, lanes(settings)
-        self._redis = RedisClient(
-            settings.address("redis_url"), cluster=settings.redis_cluster, timeout=_ANSWER_SECONDS, meet=_ignore
-        )
+        self._redis = plain_client(settings, _ANSWER_SECONDS)
         self._broker: Broker | None = None
         self._spans: list[Span] = []
         self._stores, self._kafka = AsyncExitStack(), AsyncExitStack()
@@ -119,7 +117,3 @@ async def _probe(name: str, ask: Callable[[Status], Awaitable[None]], status: St
     except FanlineError as error:
         return Service(name, not isinstance(error, Unavailable), str(error))
     return Service(name, True)
-
-
-async def _ignore(replid: str) -> None:
-    """Asking whether Redis is up must not need Postgres."""

@@ -38,8 +38,7 @@ class Backfill(Stage[Job]):
         if isinstance(message, FollowChanged):
             user = users.parse(message.user_id, "user id")
             return Job(author, user, user, message)
-        first = users.lowest if message.first is None else users.parse(message.first, "first follower")
-        last = users.highest if message.last is None else users.parse(message.last, "last follower")
+        first, last = self.follower_range(message.first, message.last)
         return Job(author, first, last, message)
 
     async def handle(self, items: Sequence[Job]) -> None:

@@ -36,9 +36,8 @@ class Job(NamedTuple):
 
 class Deliver(Stage[Job]):
     def decode(self, record: Record) -> Job:
-        chunk, users = _decode(record.value), self.user_ids
-        first = users.lowest if chunk.first is None else users.parse(chunk.first, "first follower")
-        last = users.highest if chunk.last is None else users.parse(chunk.last, "last follower")
+        chunk = _decode(record.value)
+        first, last = self.follower_range(chunk.first, chunk.last)
         return Job(Range(self.post_ids.parse(chunk.post_id, "post id"), first, last), chunk)
 
     async def handle(self, items: Sequence[Job]) -> None:

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Generic, TypeVar
 
+from pipeline.rules.ids import Id
 from pipeline.stores.backend import Backend
 from pipeline.stores.kafka.client import Record
 from pipeline.stores.kafka.outbox import Sender
@@ -24,6 +25,14 @@ class Stage(ABC, Generic[T]):
 
     def forget(self) -> None:
         """Another worker may handle this stage's records next, or has just done so."""
+
+    def follower_range(self, first: str | None, last: str | None) -> tuple[Id, Id]:
+        """The ends of a message's range of followers. None is an open end."""
+        users = self.user_ids
+        return (
+            users.lowest if first is None else users.parse(first, "first follower"),
+            users.highest if last is None else users.parse(last, "last follower"),
+        )
 
     @abstractmethod
     def decode(self, record: Record) -> T:

@@ -20,13 +20,13 @@ class RedisFacts(NamedTuple):
     compact: dict[str, int]
 
 
-def plain_client(settings: Settings) -> RedisClient:
-    """A client that reads and writes no window, so that a restart of Redis means nothing to it."""
+def plain_client(settings: Settings, timeout: float = 10) -> RedisClient:
+    """A client that touches no user's window, so that a restart of Redis means nothing to it."""
 
     async def ignore(replid: str) -> None:
         pass
 
-    return RedisClient(settings.address("redis_url"), cluster=settings.redis_cluster, timeout=10, meet=ignore)
+    return RedisClient(settings.address("redis_url"), cluster=settings.redis_cluster, timeout=timeout, meet=ignore)
 
 
 async def describe_redis(client: RedisClient) -> list[RedisFacts]:

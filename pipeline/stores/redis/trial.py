@@ -9,8 +9,9 @@ from pipeline.rules.entries import END, EntryCodec
 from pipeline.rules.ids import Id
 from pipeline.rules.window import Fill, fill_size
 from pipeline.settings import Settings
-from pipeline.stores.redis.client import RedisClient, script
+from pipeline.stores.redis.client import script
 from pipeline.stores.redis.keys import Keys, Kind
+from pipeline.stores.redis.server_facts import plain_client
 from pipeline.stores.redis.windows import Windows
 from pipeline.stores.redis.writes import WindowWrites
 
@@ -27,7 +28,7 @@ class Trial(NamedTuple):
 
 
 async def try_fan_out(settings: Settings, entries: EntryCodec) -> Trial:
-    redis = RedisClient(settings.address("redis_url"), cluster=settings.redis_cluster, timeout=10, meet=_any_server)
+    redis = plain_client(settings)
     keys, cap = Keys(f"{settings.namespace}:trial1:{secrets.token_hex(4)}"), settings.feed_cap
     owners: list[Id] = list(range(min(_MOST_FEEDS, _ENTRIES // cap)))
     writes = WindowWrites(redis, keys, cap)
@@ -57,7 +58,3 @@ async def _rate(writes: WindowWrites, owners: list[Id], entries: EntryCodec, cap
 
 def _entry(entries: EntryCodec, number: int) -> bytes:
     return entries.encode(number, entries.ids.from_number(number))
-
-
-async def _any_server(replid: str) -> None:
-    """Scratch feeds have no epoch."""
