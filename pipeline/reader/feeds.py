@@ -1,22 +1,20 @@
 """`FeedReader`: the promised query, answered from the cache."""
 
 import asyncio
-import time
 from contextlib import suppress
 from functools import partial
-from typing import Literal, Self, get_args
+from typing import Literal, Self
 
-from pipeline import metrics
 from pipeline.config import load_settings
-from pipeline.errors import BadInput, Overloaded, Unavailable
+from pipeline.errors import BadInput, Unavailable
 from pipeline.reader.batcher import Batcher
 from pipeline.reader.budget import Budget
-from pipeline.reader.page import Page, Source
+from pipeline.reader.counting import counted
+from pipeline.reader.page import Page
 from pipeline.reader.ranking import RankedWalk
 from pipeline.reader.scoring import Scorer, default_scorer, load_scorer
-from pipeline.reader.sources import SourceCache, Sources
 from pipeline.reader.suggestions import Suggestions
-from pipeline.reader.walk import Walk
+from pipeline.reader.walker import Walker
 from pipeline.rules import cursor as cursors
 from pipeline.rules import ranked_cursor
 from pipeline.rules.cursor import Span
@@ -31,7 +29,6 @@ Order = Literal["newest", "ranked"]
 MOST_ITEMS = 200
 MOST_CANDIDATES = 1000
 _HYDRATIONS_AT_ONCE = 2
-_READS = {source: metrics.READS.labels(source) for source in get_args(Source)}
 
 
 class FeedReader:
@@ -57,11 +54,11 @@ class FeedReader:
         except BaseException:
             await backend.close()
             raise
-        self._sources = SourceCache(backend, self.budget)
         self.hydrators = {
             ids_only: Batcher(Hydration(backend.db, backend.sql, ids_only=ids_only), _HYDRATIONS_AT_ONCE)
             for ids_only in (False, True)
         }
+        self.walk = Walker(backend, self.budget, self.hydrators).walk
         self._watching = asyncio.create_task(self._watch_redis())
         return self
 
@@ -84,9 +81,9 @@ class FeedReader:
         """A page of a user's feed. Raises BadInput, or Unavailable if it is worth a retry."""
         user = self._checked(user_id, limit, MOST_ITEMS)
         if order == "newest":
-            page = await self._newest(user, limit, cursor, newer_than, ids_only)
+            page = await counted(self._newest(user, limit, cursor, newer_than, ids_only))
         elif order == "ranked":
-            page = await self._ranked(user, limit, cursor, newer_than, ids_only)
+            page = await counted(self._ranked(user, limit, cursor, newer_than, ids_only))
         else:
             raise BadInput(f"`order` must be newest or ranked, not {order!r:.40}")
         if suggest:
@@ -99,7 +96,8 @@ class FeedReader:
     ) -> Page:
         """The pool that a ranked read would score, newest first, for a ranker of your own."""
         limit = self._pool_size if limit is None else limit
-        return await self._newest(self._checked(user_id, limit, MOST_CANDIDATES), limit, cursor, None, ids_only)
+        user = self._checked(user_id, limit, MOST_CANDIDATES)
+        return await counted(self._newest(user, limit, cursor, None, ids_only))
 
     @property
     def _pool_size(self) -> int:
@@ -132,41 +130,6 @@ class FeedReader:
         newest = _newest_cursor(walk.newest, newer_than) if at_top else None
         return Page(list(walk.found.values()), following, newest, walk.source)
 
-    async def walk(self, user: Id, span: Span, limit: int, *, ids_only: bool = False) -> tuple[Walk, Source]:
-        """`read` for arguments that are already checked, with no bound on `limit`."""
-        started = time.perf_counter()
-        try:
-            walk, source = await self._walk_fresh(user, span, limit, ids_only)
-        except Unavailable as error:
-            metrics.READS_REFUSED.labels("overload" if isinstance(error, Overloaded) else "outage").inc()
-            raise
-        if walk.used_sql and walk.windows:
-            metrics.PAGES_PAST_CAP.inc()
-        _READS[source].inc()
-        metrics.READ_SECONDS.observe(time.perf_counter() - started)
-        return walk, source
-
-    async def _walk_fresh(self, user: Id, span: Span, limit: int, ids_only: bool) -> tuple[Walk, Source]:
-        """Hydration returns the epoch, so a window is found to be outdated only after its first use."""
-
-        async def walk_over(sources: Sources) -> Walk:
-            walk = Walk(self.backend, self.budget, self.hydrators[ids_only].ask, user, limit, sources.windows, span)
-            await walk.run()
-            if walk.last and walk.last.rules != self.backend.layout.rules:
-                self._sources.give_up()
-            return walk
-
-        wanted = limit if span.after == START else -1
-        sources = await self._sources.open(user, wanted=wanted)
-        walk = await walk_over(sources)
-        if epoch := _missed_epoch(walk):
-            renewed = await self._sources.open(user, wanted=wanted, epoch=epoch)
-            sources = renewed._replace(rebuilt=sources.rebuilt or renewed.rebuilt)
-            walk = await walk_over(sources)
-            if _missed_epoch(walk):
-                return walk, "stale"
-        return walk, "rebuilt" if sources.rebuilt else "database" if walk.used_sql else "cache"
-
     async def _watch_redis(self) -> None:
         """The Redis client can swallow a cancellation, so the loop looks for one itself."""
         while not self._watching.cancelling():
@@ -177,10 +140,3 @@ class FeedReader:
 
 def _newest_cursor(first: bytes | None, newer_than: str | None) -> str | None:
     return cursors.encode(Span(first)) if first else newer_than
-
-
-def _missed_epoch(walk: Walk) -> int:
-    """The present epoch, if any of the walk's windows is from before it."""
-    if walk.last and walk.windows and min([window.epoch for window in walk.windows]) < walk.last.epoch:
-        return walk.last.epoch
-    return 0

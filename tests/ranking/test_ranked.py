@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from pipeline import metrics
 from pipeline.errors import BadInput, FanlineError, UsageError
 from tests.ranking.reading import ids, joined, oldest_first, ranked_pages, reader_for
 
@@ -69,6 +70,14 @@ async def test_a_post_hidden_since_page_one_is_never_shown(shared, user, hide):
     first = await shared.reader.read(user, limit=4, order="ranked")
     await shared.db.execute(hide)
     assert [ids(first), *await ranked_pages(shared.reader, user, 4, first.next_cursor)] == [kept[:4], kept[4:]]
+
+
+@pytest.mark.parametrize(("user", "limit", "pages"), [(110, 10, 7), (112, 200, 1)])
+async def test_each_page_counts_once_in_the_metrics_however_many_pools_it_took(shared, user, limit, pages):
+    await feed_of(shared, user, 70)
+    before = metrics.REGISTRY.get_sample_value("fanline_read_seconds_count")
+    await ranked_pages(shared.reader, user, limit)
+    assert metrics.REGISTRY.get_sample_value("fanline_read_seconds_count") == before + pages
 
 
 async def test_another_users_cursor_shows_nothing_of_their_feed(shared):
