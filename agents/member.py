@@ -12,6 +12,7 @@ from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRa
 from pipeline.concurrency import within
 from pipeline.errors import Unavailable
 from pipeline.stores.kafka.client import LARGEST_RECORD, Record
+from pipeline.stores.postgres.bookmarks import Bookmarks
 
 FINISH_SECONDS = 5  # a batch that takes longer to finish for a rebalance or a stop is left for a retry
 SESSION_SECONDS = 6
@@ -34,6 +35,7 @@ class Hooks:
     before_commit: Callable[[], Awaitable[object]]
     on_lost_records: Callable[[], Awaitable[object]]
     on_rebalance: Callable[[], None]
+    bookmarks: Bookmarks | None = None
 
 
 class Fetched(NamedTuple):

@@ -5,6 +5,7 @@ from pipeline.errors import FanlineError, UsageError
 from pipeline.settings import Settings
 from pipeline.stages.lanes import lanes
 from pipeline.stores.kafka.broker import Broker
+from pipeline.stores.kafka.groups import commit, committed
 from pipeline.stores.kafka.names import TopicNames
 from pipeline.stores.kafka.topic_facts import latest_records, topic_names
 from pipeline.stores.postgres import publications
@@ -41,8 +42,8 @@ async def join(db: Database, broker: Broker, settings: Settings) -> None:
     """Start at the end of the topics: their history is not news. Any feed cached before now may lack some of it."""
     for lane in (lanes(settings)["posts"], lanes(settings)["follows"]):
         partitions = await broker.partitions_of(lane.topics)
-        if not await broker.committed(lane.group, partitions):
-            await broker.commit(lane.group, await broker.ends(partitions))
+        if not await committed(broker, lane.group, partitions):
+            await commit(broker, lane.group, await broker.ends(partitions))
             await Ledger(db, settings.namespace, rules="").raise_epoch("joined a connector's topics")
     publication = await publications.foreign_publication(db, settings)
     if publication and (lacking := publication.lacks(settings)):

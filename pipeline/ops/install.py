@@ -9,9 +9,10 @@ from pipeline.ops import foreign
 from pipeline.ops.capturing import Capturing
 from pipeline.settings import Settings
 from pipeline.stores.backend import Backend, checked_fragments
-from pipeline.stores.kafka.broker import Broker, TopicSpec, open_broker
+from pipeline.stores.kafka.broker import Broker, open_broker
 from pipeline.stores.kafka.connector import capture_config, connection_config, without_secrets
-from pipeline.stores.kafka.names import TopicNames
+from pipeline.stores.kafka.names import TopicNames, TopicSpec
+from pipeline.stores.kafka.provision import create_topics
 from pipeline.stores.postgres import provision, publications, refusals
 from pipeline.stores.postgres.capture import find_slot, gap_statement
 from pipeline.stores.postgres.database import Database
@@ -99,7 +100,7 @@ async def _set_up_topics(db: Database, broker: Broker, settings: Settings) -> No
     specs = TopicNames(settings).specs()
     if len(await broker.partitions(spec.name for spec in specs)) < len(specs):
         await provision.execute(db, [gap_statement(settings.namespace)])
-    await broker.create(specs)
+    await create_topics(broker, specs)
 
 
 async def _meet_redis(backend: Backend, say: Callable[[str], None]) -> None:

@@ -11,7 +11,9 @@ from pipeline.settings import Settings
 from pipeline.stages.lanes import lanes
 from pipeline.stores.kafka.broker import open_broker
 from pipeline.stores.kafka.connect import Connect
+from pipeline.stores.kafka.groups import delete_groups
 from pipeline.stores.kafka.names import TopicNames
+from pipeline.stores.kafka.provision import delete_topics
 from pipeline.stores.kafka.topic_facts import topic_names
 from pipeline.stores.postgres import provision
 from pipeline.stores.postgres.capture import find_slot
@@ -88,7 +90,8 @@ class _Removal:
         async with open_broker(self._settings) as broker:
             topics = sorted(filter(TopicNames(self._settings).is_ours, await topic_names(broker)))
             if self._execute:
-                await broker.delete(topics, [lane.group for lane in lanes(self._settings).values()])
+                await delete_topics(broker, topics)
+                await delete_groups(broker, [lane.group for lane in lanes(self._settings).values()])
         return [f"topic {topic}" for topic in topics]
 
     async def keys(self) -> list[str]:

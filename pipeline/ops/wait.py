@@ -9,6 +9,7 @@ from pipeline.settings import Settings
 from pipeline.stages.lanes import Lane, lanes
 from pipeline.stores.backend import Backend
 from pipeline.stores.kafka.broker import Broker, open_broker
+from pipeline.stores.kafka.groups import committed
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.1
 
@@ -60,7 +61,7 @@ class Waiter:
         partitions = await broker.partitions_of(lane.topics)
         ends, pause = await broker.ends(partitions), _FIRST_PAUSE
         while any(ends.values()):
-            done = await broker.committed(lane.group, partitions)
+            done = await committed(broker, lane.group, partitions)
             left = sum(max(0, end - done.get(partition, 0)) for partition, end in ends.items())
             if not left:
                 return

@@ -11,6 +11,8 @@ from aiokafka.admin import RecordsToDelete
 from pipeline.stages.lanes import lanes
 from pipeline.stores.kafka.broker import open_broker
 from pipeline.stores.kafka.client import client_options
+from pipeline.stores.kafka.groups import committed
+from pipeline.stores.kafka.provision import delete_topics
 from schemas.messages import PostChanged
 from tests.drills import looking
 from tests.drills.sabotage import run_sabotaged
@@ -74,7 +76,7 @@ async def test_transaction_markers_are_committed_past_even_while_another_partiti
 
         async def first_partition_is_committed():
             await busy.send_and_wait(topic, harmless, partition=1)
-            done, ends = await broker.committed(f"{site.name}.route", [first]), await broker.ends([first])
+            done, ends = await committed(broker, f"{site.name}.route", [first]), await broker.ends([first])
             return done == ends and ends[first] >= start + 4
 
         async with open_broker(site.settings) as broker:
@@ -116,7 +118,7 @@ async def test_an_offset_past_the_end_raises_the_epoch_and_announces_nothing_aga
             await consumer.commit({each: end + 1000 for each, end in ends.items()})
 
         async def is_at_the_end():
-            return await broker.committed(lane.group, list(ends)) == ends
+            return await committed(broker, lane.group, list(ends)) == ends
 
         await site.start_worker()
         await eventually(is_at_the_end)
@@ -161,7 +163,7 @@ async def test_a_newer_format_stops_the_worker_and_stays_on_its_topic(site):
 
 async def test_a_missing_topic_is_named_at_start_up(site):
     async with open_broker(site.settings) as broker:
-        await broker.delete([f"{site.name}.cleanup"], [])
+        await delete_topics(broker, [f"{site.name}.cleanup"])
 
         async def is_gone():
             return not await broker.partitions([f"{site.name}.cleanup"])

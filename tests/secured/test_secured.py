@@ -10,9 +10,11 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from pipeline.errors import FanlineError
 from pipeline.ops import install
 from pipeline.settings import Settings
-from pipeline.stores.kafka.broker import TopicSpec, open_broker
+from pipeline.stores.kafka.broker import open_broker
 from pipeline.stores.kafka.client import client_options
 from pipeline.stores.kafka.connect import Connect
+from pipeline.stores.kafka.names import TopicSpec
+from pipeline.stores.kafka.provision import create_topics
 from pipeline.stores.kafka.retention import own_configs
 from tests.secured.grants import administrator, grant
 from tests.secured.services import EXTRA_BROKERS, MARK, SecuredStack
@@ -174,7 +176,7 @@ async def test_a_connector_that_postgres_refuses_is_reported(site):
 async def test_only_setup_creates_topics_and_only_in_its_namespace(site, user, prefix):
     async with open_broker(changed(site, kafka_username=user)) as broker:
         with pytest.raises(FanlineError, match="Authorization failed"):
-            await broker.create([TopicSpec(f"{prefix or site.name}.extra", 1, {})])
+            await create_topics(broker, [TopicSpec(f"{prefix or site.name}.extra", 1, {})])
 
 
 async def test_a_repeated_init_adds_partitions_and_changes_retention_under_a_running_worker(secured, site):
@@ -205,7 +207,7 @@ async def test_three_brokers_get_three_copies_of_which_two_must_be_in_step(secur
     topic = f"{site.name}.durable"
     async with open_broker(changed(site, replication=3)) as broker:
         with pytest.raises(FanlineError, match="replication factor of 3"):
-            await broker.create([TopicSpec(topic, 2, {})])
+            await create_topics(broker, [TopicSpec(topic, 2, {})])
     await asyncio.to_thread(secured.up, only=EXTRA_BROKERS)
     async with administrator(secured) as broker:
 
@@ -220,5 +222,5 @@ async def test_three_brokers_get_three_copies_of_which_two_must_be_in_step(secur
                 return described["partitions"] and ([len(each["replicas"]) for each in described["partitions"]], config)
 
         await eventually(has_three_brokers)
-        await broker.create([TopicSpec(topic, 2, {})])
+        await create_topics(broker, [TopicSpec(topic, 2, {})])
         assert await eventually(copies_and_config) == ([3, 3], {"min.insync.replicas": "2"})

@@ -6,8 +6,9 @@ from pipeline.errors import FanlineError
 from pipeline.ops.doctor.findings import INIT, Finding, ok, or_else, problem, warning
 from pipeline.ops.foreign import check_records
 from pipeline.settings import Settings
-from pipeline.stores.kafka.broker import Broker, TopicSpec, open_broker
-from pipeline.stores.kafka.names import TopicNames
+from pipeline.stores.kafka.broker import Broker, open_broker
+from pipeline.stores.kafka.names import TopicNames, TopicSpec
+from pipeline.stores.kafka.provision import replication
 from pipeline.stores.kafka.topic_facts import TopicFacts, describe_topics
 from schemas.debezium import Op
 from schemas.topics import Topic
@@ -20,7 +21,7 @@ async def check_topics(settings: Settings) -> list[Finding]:
     specs, captured = names.specs(), [names.posts, names.follows, names.heartbeat]
     wanted = dict.fromkeys([*(spec.name for spec in specs), *captured])
     async with open_broker(settings) as broker:
-        facts, copies = await describe_topics(broker, wanted), await broker.replication()
+        facts, copies = await describe_topics(broker, wanted), await replication(broker)
         found = [each for spec in specs if spec.name in facts for each in _differences(spec, facts[spec.name])]
         if missing := [name for name in wanted if name not in facts]:
             found.append(problem("topics", f"missing: {_some(missing)}", INIT))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pipeline.stores.kafka.broker import MARKERS_IN_A_ROW, Broker, Offsets
 from pipeline.stores.kafka.client import Record
+from pipeline.stores.kafka.groups import committed, count_members
 
 
 class Backlog(NamedTuple):
@@ -22,14 +23,14 @@ async def backlogs(broker: Broker, topics_by_group: dict[str, tuple[str, ...]]) 
     ends, next_up = await broker.ends(partitions), await broker.starts(partitions)
     owned = {group: [each for each in partitions if each.topic in topics] for group, topics in topics_by_group.items()}
     for group, own in owned.items():
-        next_up |= {each: max(at, next_up[each]) for each, at in (await broker.committed(group, own)).items()}
+        next_up |= {each: max(at, next_up[each]) for each, at in (await committed(broker, group, own)).items()}
     oldest = await broker.firsts(next_up, ends)
     ages = {each: age_of(record.timestamp) for each, record in oldest.items()}
     return {
         group: Backlog(
             sum(max(0, ends[each] - next_up[each]) for each in own),
             max(ages.get(each, 0.0) for each in own),
-            await broker.members(group),
+            await count_members(broker, group),
         )
         for group, own in owned.items()
     }

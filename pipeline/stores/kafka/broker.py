@@ -30,7 +30,7 @@ class TopicSpec(NamedTuple):
 
 class Broker:
     def __init__(self, settings: Settings, admin: AIOKafkaAdminClient, consumer: AIOKafkaConsumer) -> None:
-        self._settings, self.admin, self._consumer = settings, admin, consumer
+        self.settings, self.admin, self._consumer = settings, admin, consumer
 
     async def partitions(self, topics: Iterable[str]) -> dict[str, int]:
         """How many partitions each of these topics has, for those that exist."""
@@ -83,7 +83,7 @@ class Broker:
     async def commit(self, group: str, offsets: Offsets) -> None:
         """Set the offsets of a group that has no members."""
         with sorted_errors():
-            async with _consumer(self._settings, group) as consumer:
+            async with open_consumer(self.settings, group) as consumer:
                 consumer.assign(list(offsets))
                 await consumer.commit(offsets)
 
@@ -93,7 +93,7 @@ class Broker:
         if not left:
             return
         with sorted_errors():
-            async with _consumer(self._settings) as consumer:
+            async with open_consumer(self.settings) as consumer:
                 consumer.assign(list(left))
                 for partition in left:
                     consumer.seek(partition, starts[partition])
@@ -108,7 +108,7 @@ class Broker:
     async def replication(self) -> int:
         """The setting, or else three copies where there are brokers enough."""
         with sorted_errors():
-            return self._settings.replication or min(3, len((await self.admin.describe_cluster())["brokers"]))
+            return self.settings.replication or min(3, len((await self.admin.describe_cluster())["brokers"]))
 
     async def create(self, specs: Iterable[TopicSpec]) -> None:
         """Create what is missing, and add partitions to what has too few."""
@@ -128,7 +128,7 @@ class Broker:
                     raise FanlineError(f"Kafka refused the topic {name}: {message or for_code(code).__name__}")
             if grown:
                 await self.admin.create_partitions({name: NewPartitions(count) for name, count in grown.items()})
-        if "retention_hours" in self._settings.model_fields_set:  # the default never shortens an administrator's choice
+        if "retention_hours" in self.settings.model_fields_set:  # the default never shortens an administrator's choice
             await set_retention(self.admin, {name: wanted[name].config for name in existing})
         while len(await self.partitions(wanted)) < len(wanted):  # metadata takes a moment to spread
             await asyncio.sleep(0.05)
@@ -155,12 +155,12 @@ async def open_broker(settings: Settings) -> AsyncIterator[Broker]:
             stack.push_async_callback(admin.close)
             async with explained_refusal(settings):
                 await admin.start()
-            consumer = await stack.enter_async_context(_consumer(settings))
+            consumer = await stack.enter_async_context(open_consumer(settings))
         yield Broker(settings, admin, consumer)
 
 
 @asynccontextmanager
-async def _consumer(settings: Settings, group: str | None = None) -> AsyncIterator[AIOKafkaConsumer]:
+async def open_consumer(settings: Settings, group: str | None = None) -> AsyncIterator[AIOKafkaConsumer]:
     consumer = AIOKafkaConsumer(
         group_id=group,
         enable_auto_commit=False,

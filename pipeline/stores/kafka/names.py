@@ -1,15 +1,21 @@
 """The full names of the topics that Debezium writes, and of every topic that `init` makes."""
 
 import re
+from typing import NamedTuple
 
 from pipeline.mapping import Table
 from pipeline.settings import Settings
-from pipeline.stores.kafka.broker import TopicSpec
 from pipeline.stores.kafka.client import LARGEST_RECORD
 from schemas.topics import Topic
 
 _DEAD_LETTER_HOURS = 30 * 24
 _HEARTBEAT_HOURS = 24
+
+
+class TopicSpec(NamedTuple):
+    name: str
+    partitions: int
+    config: dict[str, str]
 
 
 class TopicNames:

@@ -1,0 +1,53 @@
+"""Creating, growing and deleting topics."""
+
+import asyncio
+from collections.abc import Iterable
+
+from aiokafka.admin import NewPartitions, NewTopic
+from aiokafka.errors import TopicAlreadyExistsError, for_code
+
+from pipeline.errors import FanlineError
+from pipeline.stores.kafka.broker import Broker
+from pipeline.stores.kafka.client import sorted_errors
+from pipeline.stores.kafka.names import TopicSpec
+from pipeline.stores.kafka.retention import set_retention
+
+
+async def replication(broker: Broker) -> int:
+    """The setting, or else three copies where there are brokers enough."""
+    with sorted_errors():
+        return broker.settings.replication or min(3, len((await broker.admin.describe_cluster())["brokers"]))
+
+
+async def create_topics(broker: Broker, specs: Iterable[TopicSpec]) -> None:
+    """Create what is missing, and add partitions to what has too few."""
+    wanted = {spec.name: spec for spec in specs}
+    existing = await broker.partitions(wanted)
+    if missing := [spec for name, spec in wanted.items() if name not in existing]:
+        await _create(broker, missing)
+    if few := [name for name, count in existing.items() if count < wanted[name].partitions]:
+        with sorted_errors():
+            await broker.admin.create_partitions({name: NewPartitions(wanted[name].partitions) for name in few})
+    if "retention_hours" in broker.settings.model_fields_set:  # the default never shortens an administrator's choice
+        await set_retention(broker.admin, {name: wanted[name].config for name in existing})
+    while len(await broker.partitions(wanted)) < len(wanted):  # metadata takes a moment to spread
+        await asyncio.sleep(0.05)
+
+
+async def delete_topics(broker: Broker, topics: list[str]) -> None:
+    """Groups lose their offsets with the topics."""
+    with sorted_errors():
+        for name, code in (await broker.admin.delete_topics(topics)).topic_error_codes if topics else ():
+            if code:
+                raise FanlineError(f"Kafka did not delete the topic {name}: {for_code(code).__name__}")
+
+
+async def _create(broker: Broker, specs: list[TopicSpec]) -> None:
+    copies = await replication(broker)
+    durable = {"min.insync.replicas": str(max(1, copies - 1))}
+    topics = [NewTopic(spec.name, spec.partitions, copies, topic_configs=durable | spec.config) for spec in specs]
+    with sorted_errors():
+        answer = await broker.admin.create_topics(topics)
+    for name, code, message in answer.topic_errors:
+        if code not in (0, TopicAlreadyExistsError.errno):
+            raise FanlineError(f"Kafka refused the topic {name}: {message or for_code(code).__name__}")
