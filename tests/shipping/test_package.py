@@ -8,12 +8,12 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from hatchling.builders.wheel import WheelBuilder
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-ROOT = Path(__file__).parents[2]
+from tests.shipping.installing import ROOT, build_wheel
+
 PACKAGES = ("agents", "pipeline", "schemas")
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 PINS = [line.partition("==")[::2] for line in (ROOT / "constraints.txt").read_text().splitlines()]
@@ -22,8 +22,7 @@ PINS = [line.partition("==")[::2] for line in (ROOT / "constraints.txt").read_te
 @pytest.fixture(scope="module")
 def unpacked(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
-    (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(folder), versions=["standard"])
-    with zipfile.ZipFile(wheel) as archive:
+    with zipfile.ZipFile(build_wheel(folder)) as archive:
         archive.extractall(folder / "unpacked")
     return folder / "unpacked"
 
