@@ -17,7 +17,9 @@ from pipeline.concurrency import for_each
 from pipeline.errors import Unavailable
 from pipeline.live import hub
 from pipeline.stores.kafka import tail
-from pipeline.stores.kafka.broker import TopicSpec, open_broker
+from pipeline.stores.kafka.broker import open_broker
+from pipeline.stores.kafka.names import TopicSpec
+from pipeline.stores.kafka.provision import create_topics
 from schemas.events import PostPublished
 from tests.api.live import listening, send, serving
 from tests.support.site import Site
@@ -189,7 +191,7 @@ async def test_a_stream_follows_partitions_that_are_added(crowd, monkeypatch):
 
     async with serving(crowd.reader) as url, listening(crowd, url, 5) as live:
         async with open_broker(crowd.settings) as broker:
-            await broker.create([TopicSpec(f"{crowd.name}.feed-updates", 5, {})])
+            await create_topics(broker, [TopicSpec(f"{crowd.name}.feed-updates", 5, {})])
         await eventually(reaches_a_new_partition)
         (post,) = await publish(crowd, 3)
         assert await live.take(1) == [("post", post)]

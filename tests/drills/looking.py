@@ -4,6 +4,7 @@ from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 
 from pipeline.stages.lanes import lanes
 from pipeline.stores.kafka.broker import open_broker
+from pipeline.stores.kafka.groups import committed
 
 
 async def backlog(site, *stages):
@@ -13,7 +14,7 @@ async def backlog(site, *stages):
         for name, lane in lanes(site.settings).items():
             if name in stages or not stages:
                 partitions = await broker.partitions_of(lane.topics)
-                done, ends = await broker.committed(lane.group, partitions), await broker.ends(partitions)
+                done, ends = await committed(broker, lane.group, partitions), await broker.ends(partitions)
                 total += sum(end - done.get(partition, 0) for partition, end in ends.items())
     return total
 

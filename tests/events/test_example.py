@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from pipeline.stores.kafka.broker import open_broker
+from pipeline.stores.kafka.groups import delete_groups
 from tests.api.live import serving
 from tests.support.processes import environment
 from tests.support.waiting import eventually
@@ -55,7 +56,7 @@ async def test_each_user_is_notified_once_through_a_worker_crash_and_a_replay(ne
             consumer.kill()
             consumer.wait()
             async with open_broker(site.settings) as broker:
-                await broker.delete([], [f"{site.name}-notify"])
+                await delete_groups(broker, [f"{site.name}-notify"])
     assert sorted(log.read_text().splitlines()) == sorted(f"user {user}: new post {post}" for post, user in expected)
     with closing(sqlite3.connect(database)) as db:
         assert sorted(db.execute("SELECT * FROM notifications")) == sorted(expected)
