@@ -7,15 +7,16 @@ import psutil
 import pytest
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
-from pipeline.errors import FanlineError
+from pipeline.errors import FanlineError, Unavailable
 from pipeline.ops import install
 from pipeline.settings import Settings
 from pipeline.stores.kafka.broker import open_broker
 from pipeline.stores.kafka.client import client_options
+from pipeline.stores.kafka.configs import own_configs
 from pipeline.stores.kafka.connect import Connect
+from pipeline.stores.kafka.groups import committed, count_members
 from pipeline.stores.kafka.names import TopicSpec
 from pipeline.stores.kafka.provision import create_topics
-from pipeline.stores.kafka.retention import own_configs
 from tests.secured.grants import administrator, grant
 from tests.secured.services import EXTRA_BROKERS, MARK, SecuredStack
 from tests.support.site import Site
@@ -224,3 +225,17 @@ async def test_three_brokers_get_three_copies_of_which_two_must_be_in_step(secur
         await eventually(has_three_brokers)
         await create_topics(broker, [TopicSpec(topic, 2, {})])
         assert await eventually(copies_and_config) == ([3, 3], {"min.insync.replicas": "2"})
+
+
+async def test_a_coordinator_that_has_moved_is_not_taken_for_an_empty_group(secured, site, monkeypatch):
+    """The second broker gives the answer of one that was the coordinator a moment ago."""
+    await asyncio.to_thread(secured.up, only=EXTRA_BROKERS)
+    group = f"{site.name}.route"
+    async with administrator(secured) as broker:
+        partitions = await broker.partitions_of([f"{site.name}.changes"])
+        await eventually(lambda: broker.admin._client.ready(2))
+        monkeypatch.setattr(broker.admin, "find_coordinator", lambda group: asyncio.sleep(0, 2))
+        with pytest.raises(Unavailable, match="is moving"):
+            await committed(broker, group, partitions)
+        with pytest.raises(Unavailable, match="NotCoordinator"):
+            await count_members(broker, group)

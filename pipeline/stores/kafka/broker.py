@@ -14,7 +14,6 @@ from pipeline.errors import FanlineError
 from pipeline.settings import Settings
 from pipeline.stores.kafka.client import Record, client_options, sorted_errors
 from pipeline.stores.kafka.refusals import explained_refusal
-from pipeline.stores.kafka.retention import set_retention
 
 Offsets = dict[TopicPartition, int]
 
@@ -128,8 +127,6 @@ class Broker:
                     raise FanlineError(f"Kafka refused the topic {name}: {message or for_code(code).__name__}")
             if grown:
                 await self.admin.create_partitions({name: NewPartitions(count) for name, count in grown.items()})
-        if "retention_hours" in self.settings.model_fields_set:  # the default never shortens an administrator's choice
-            await set_retention(self.admin, {name: wanted[name].config for name in existing})
         while len(await self.partitions(wanted)) < len(wanted):  # metadata takes a moment to spread
             await asyncio.sleep(0.05)
 

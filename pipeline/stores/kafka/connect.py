@@ -79,6 +79,10 @@ class Connect:
             await asyncio.sleep(0.25)
         if status in (401, 403):
             raise FanlineError("Kafka Connect refused the credentials. Put them in FANLINE_CONNECT_URL.")
+        if status == 404 and method == "PUT":  # it makes a connector, or follows a look that found one
+            raise FanlineError(
+                f"{url.origin()} has no {url.path}. Check FANLINE_CONNECT_URL: it takes Kafka Connect 3.6 or later."
+            )
         if status >= 400 and status != 404:
             message = answer.get("message") if isinstance(answer, dict) else f"status {status}"
             raise FanlineError(f"Kafka Connect refused {method} {url.path}: {message}")

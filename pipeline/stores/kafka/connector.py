@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from pipeline.errors import UsageError
 from pipeline.settings import Settings
+from pipeline.stores.kafka.client import LARGEST_RECORD
 from pipeline.stores.kafka.names import TopicNames
 from pipeline.stores.postgres import ledger
 from pipeline.stores.postgres.provision import connector_url, role_in
@@ -29,6 +30,7 @@ _FIXED = {
     "extended.headers.enabled": "false",
     "statistics.metrics.enabled": "false",
     "producer.override.linger.ms": "0",
+    "producer.override.max.request.size": str(LARGEST_RECORD),
     "key.converter": _JSON,
     "key.converter.schemas.enable": "false",
     "value.converter": _JSON,

@@ -10,6 +10,7 @@ from schemas.topics import Topic
 
 _DEAD_LETTER_HOURS = 30 * 24
 _HEARTBEAT_HOURS = 24
+_LARGE = {"max.message.bytes": str(LARGEST_RECORD)}
 
 
 class TopicSpec(NamedTuple):
@@ -39,10 +40,10 @@ class TopicNames:
         specs = {self.own(topic): (settings.partitions, usual) for topic in Topic}
         specs[self.own(Topic.STANDINGS)] = (settings.partitions, {"cleanup.policy": "compact"})
         dead_letters = _kept(max(settings.retention_hours, _DEAD_LETTER_HOURS))
-        specs[self.own(Topic.DEAD_LETTERS)] = (1, dead_letters | {"max.message.bytes": str(LARGEST_RECORD)})
+        specs[self.own(Topic.DEAD_LETTERS)] = (1, dead_letters | _LARGE)
         specs |= {self.modes: (1, usual), self.heartbeat: (1, _kept(_HEARTBEAT_HOURS))}
         if settings.cdc_topic_prefix is None:
-            specs |= dict.fromkeys([self.posts, self.follows], (settings.partitions, usual))
+            specs |= dict.fromkeys([self.posts, self.follows], (settings.partitions, usual | _LARGE))
             specs[f"{self.connector_heartbeat_prefix}.{self.prefix}"] = (1, _kept(_HEARTBEAT_HOURS))
         return [TopicSpec(name, *spec) for name, spec in specs.items()]
 

@@ -9,8 +9,8 @@ from aiokafka.errors import TopicAlreadyExistsError, for_code
 from pipeline.errors import FanlineError
 from pipeline.stores.kafka.broker import Broker
 from pipeline.stores.kafka.client import sorted_errors
+from pipeline.stores.kafka.configs import update_configs
 from pipeline.stores.kafka.names import TopicSpec
-from pipeline.stores.kafka.retention import set_retention
 
 
 async def replication(broker: Broker) -> int:
@@ -28,8 +28,8 @@ async def create_topics(broker: Broker, specs: Iterable[TopicSpec]) -> None:
     if few := [name for name, count in existing.items() if count < wanted[name].partitions]:
         with sorted_errors():
             await broker.admin.create_partitions({name: NewPartitions(wanted[name].partitions) for name in few})
-    if "retention_hours" in broker.settings.model_fields_set:  # the default never shortens an administrator's choice
-        await set_retention(broker.admin, {name: wanted[name].config for name in existing})
+    is_set = "retention_hours" in broker.settings.model_fields_set  # the default never undoes an administrator's choice
+    await update_configs(broker.admin, [wanted[name] for name in existing], retention=is_set)
     while len(await broker.partitions(wanted)) < len(wanted):  # metadata takes a moment to spread
         await asyncio.sleep(0.05)
 

@@ -1,6 +1,6 @@
-"""Changing how long existing topics keep their records."""
+"""Reading and changing the settings of existing topics."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
@@ -8,25 +8,31 @@ from aiokafka.errors import for_code
 
 from pipeline.errors import FanlineError
 from pipeline.stores.kafka.client import sorted_errors
+from pipeline.stores.kafka.names import TopicSpec
 
 _RETENTION = "retention.ms"
+_SIZE = "max.message.bytes"
 _SET_ON_THE_TOPIC = 1  # Kafka's ConfigSource
 
 
-async def set_retention(admin: AIOKafkaAdminClient, configs: Mapping[str, Mapping[str, str]]) -> None:
-    """AlterConfigs replaces all of a topic's own settings, so the others are sent back with the new retention."""
-    wanted = {name: config[_RETENTION] for name, config in configs.items() if _RETENTION in config}
+async def update_configs(admin: AIOKafkaAdminClient, specs: Iterable[TopicSpec], *, retention: bool) -> None:
+    """Give topics the record size of their spec unless they have their own, and its retention if asked.
+
+    AlterConfigs replaces all of a topic's own settings, so the others are sent back with these.
+    """
+    wanted = {spec.name: spec.config for spec in specs}
     if not wanted:
         return
     with sorted_errors():
-        changed = [
-            ConfigResource(ConfigResourceType.TOPIC, name, own | {_RETENTION: wanted[name]})
-            for name, own in (await own_configs(admin, list(wanted))).items()
-            if own.get(_RETENTION) != wanted[name]
-        ]
+        changed = []
+        for name, own in (await own_configs(admin, list(wanted))).items():
+            due = {_SIZE: _SIZE not in own, _RETENTION: retention}
+            config = own | {key: value for key, value in wanted[name].items() if due.get(key)}
+            if config != own:
+                changed.append(ConfigResource(ConfigResourceType.TOPIC, name, config))
         for response in await admin.alter_configs(changed) if changed else ():
             for code, message, _, name in response.resources:
-                _check(code, message, f"change the retention of {name}")
+                _check(code, message, f"change the settings of {name}")
 
 
 async def own_configs(admin: AIOKafkaAdminClient, topics: list[str]) -> dict[str, dict[str, str]]:

@@ -1,0 +1,46 @@
+"""Kafka Connect's own limits and habits."""
+
+import pytest
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+
+from pipeline.errors import FanlineError
+from pipeline.stores.kafka.broker import open_broker
+from pipeline.stores.kafka.configs import own_configs
+from pipeline.stores.kafka.connect import Connect
+from tests.support.waiting import eventually
+
+
+async def test_a_rule_may_read_a_column_of_megabytes(new_site):
+    """Connect's producer and a topic each take one megabyte by default, and a larger change stops all capture."""
+    site = await new_site(config="[mapping.posts]\ncandidate = \"p.body <> ''\"")
+    await site.follow(1, 2)
+    await site.assert_exact(1)
+
+    async def post_a_long_one():
+        post = await site.db.fetchval(
+            "INSERT INTO posts (author_id, body) VALUES (2, repeat('x', 3e6::int)) RETURNING id"
+        )
+        await site.wait(20)
+        assert str(post) in await site.stored(1)
+
+    await post_a_long_one()
+    topic, by_hand = f"{site.name}.cdc.public.posts", {"retention.ms": "9999999999"}
+    async with open_broker(site.settings) as broker:
+
+        async def has(config):
+            return (await own_configs(broker.admin, [topic]))[topic] == config
+
+        await broker.admin.alter_configs([ConfigResource(ConfigResourceType.TOPIC, topic, by_hand)])
+        await eventually(lambda: has(by_hand))
+        await site.init()
+        await eventually(lambda: has(by_hand | {"max.message.bytes": str(16 << 20)}))
+
+
+async def test_an_address_that_is_not_connects_is_named_at_once(new_site):
+    site = await new_site(init=False)
+    wrong = f"{site.values['connect_url']}/api"
+    result = await site.fanline("init", "--starter-schema", "--timeout", 20, FANLINE_CONNECT_URL=wrong)
+    assert result.code == 1
+    assert "Check FANLINE_CONNECT_URL" in result.err
+    with pytest.raises(FanlineError, match="or later"):
+        await Connect(site.settings).stop_and_forget()
