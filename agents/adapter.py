@@ -11,6 +11,8 @@ from faust.types import TP
 
 from agents.member import Hooks, Member
 
+_MOST_RECOVERED = 20_000  # changelog records: about a second's worth
+
 
 class _Listener(aiokafka.ConsumerRebalanceListener):  # type: ignore[misc]
     """Both halves stop the flow: the last rebalance's recovery can resume it between them."""
@@ -70,7 +72,10 @@ class MemberAdapter(Consumer):  # type: ignore[misc]
         return await self._kafka.end_offsets(list(partitions)) if partitions else {}
 
     async def earliest_offsets(self, *partitions: TP) -> Any:
-        return await self._kafka.beginning_offsets(list(partitions)) if partitions else {}
+        """Where recovery begins. Kafka may leave a week of a changelog uncompacted, and a table may lack its oldest."""
+        starts = await self._kafka.beginning_offsets(list(partitions)) if partitions else {}
+        ends = await self.highwaters(*partitions)
+        return {tp: max(start, ends[tp] - _MOST_RECOVERED // len(partitions)) for tp, start in starts.items()}
 
     async def position(self, tp: TP) -> Any:
         return await self._kafka.position(TopicPartition(*tp))

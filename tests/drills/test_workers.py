@@ -128,7 +128,7 @@ async def test_workers_join_and_leave_under_load(site):
     assert not [worker.log for worker in site.processes if worker.logged("restarting a lane")]
 
 
-async def test_the_table_outlives_a_restart(site):
+async def test_the_table_outlives_a_restart_as_far_as_recovery_reads(site):
     """A pulled author is counted on every second post, and only the table knows whose turn it is."""
 
     async def post_is_excused():
@@ -150,6 +150,12 @@ async def test_the_table_outlives_a_restart(site):
     await site.stop_workers()
     await site.start_worker()
     assert await post_is_excused()
+
+    assert not await post_is_excused()
+    await site.stop_workers()
+    await site.produce("standings", *((f"other {n}".encode(), b"{}") for n in range(25_000)))
+    await site.start_worker()
+    assert not await post_is_excused(), "recovery read the whole changelog, however long"
 
 
 async def test_sigterm_drains_so_that_nothing_is_done_twice(site):
