@@ -1,9 +1,10 @@
 """Bringing up the slot and the connector, whatever state they were left in."""
 
 import asyncio
+from collections.abc import Callable
 
 from pipeline.errors import FanlineError, UsageError
-from pipeline.ops.wait import Waiter
+from pipeline.ops.wait import FLUSHES, Waiter
 from pipeline.stores.backend import Backend
 from pipeline.stores.kafka.broker import open_broker
 from pipeline.stores.kafka.connect import Connect
@@ -14,10 +15,12 @@ from pipeline.stores.postgres.capture import find_slot
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.server import describe_server
 
+_SILENT_SECONDS = 5
+
 
 class Capturing:
-    def __init__(self, admin: Database, backend: Backend) -> None:
-        self._admin, self._backend, self._settings = admin, backend, backend.settings
+    def __init__(self, admin: Database, backend: Backend, say: Callable[[str], None]) -> None:
+        self._admin, self._backend, self._settings, self._say = admin, backend, backend.settings, say
         self._connect = Connect(self._settings) if self._settings.connect_url else None
         self._stuck = ""
 
@@ -43,7 +46,7 @@ class Capturing:
             while await broker.ends(partitions) == before:
                 await self._backend.ledger.beat()
                 await asyncio.sleep(0.1)
-        await Waiter().pass_slot(self._backend)
+        await self._pass_slot()
 
     async def _own(self) -> dict[str, str] | None:
         layout, connect = self._backend.layout, self._connect
@@ -90,8 +93,7 @@ class Capturing:
 
     async def _flows(self, connect: Connect) -> bool:
         """False if the connector fails instead."""
-        self._stuck = "the connector runs but its slot does not move. See Kafka Connect's log."
-        passing = asyncio.ensure_future(Waiter().pass_slot(self._backend))
+        passing = asyncio.ensure_future(self._pass_slot())
         try:
             while not (await asyncio.wait([passing], timeout=1))[0]:
                 status = await connect.status()
@@ -102,6 +104,14 @@ class Capturing:
             return True
         finally:
             passing.cancel()
+
+    async def _pass_slot(self) -> None:
+        self._stuck = f"the slot has not moved. {FLUSHES}. Allow a longer --timeout, or see Connect's log."
+        notice = asyncio.get_running_loop().call_later(_SILENT_SECONDS, self._say, f"Waiting: {FLUSHES}")
+        try:
+            await Waiter().pass_slot(self._backend)
+        finally:
+            notice.cancel()
 
 
 async def release_slot(admin: Database, name: str) -> None:

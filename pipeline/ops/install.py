@@ -86,7 +86,7 @@ async def install(settings: Settings, options: Options, say: Callable[[str], Non
         try:
             await _meet_redis(backend, say)
             say("Starting change capture")
-            config = await Capturing(admin, backend).start(options.timeout)
+            config = await Capturing(admin, backend, say).start(options.timeout)
         finally:
             await backend.close()
     if settings.cdc_slot:  # the tables' topics may have been empty, but by now a heartbeat has arrived

@@ -10,6 +10,9 @@ from pipeline.stages.lanes import Lane, lanes
 from pipeline.stores.backend import Backend
 from pipeline.stores.kafka.broker import Broker, open_broker
 from pipeline.stores.kafka.groups import committed
+from pipeline.stores.postgres.capture import Slot
+
+FLUSHES = "Kafka Connect confirms its position once per offset.flush.interval.ms, 60 s unless its worker sets less"
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.1
 
@@ -42,14 +45,13 @@ class Waiter:
         """The slot trails by a transaction, so heartbeats are committed until it has passed."""
         capture, pause = backend.capture, _FIRST_PAUSE
         position = await capture.wal_position()
+        self.behind = "Debezium is behind: the slot has not confirmed the latest changes"
         await capture.mend()
         while True:
-            self.behind = "Debezium is behind: the slot has not confirmed the latest changes"
             await backend.ledger.beat()
             slot = await capture.slot()
-            if slot is None or slot.lost:
-                self.behind = "Debezium is behind: its replication slot is gone. Run `fanline init`"
-            elif (passed := (slot.confirmed or 0) >= position) or await capture.has_gap():
+            self.behind = _why_unconfirmed(slot)
+            if slot and not slot.lost and ((passed := (slot.confirmed or 0) >= position) or await capture.has_gap()):
                 await capture.mend()  # a gap that gets its end early is closed by the same flush of offsets
                 if passed and not await capture.has_gap():
                     return
@@ -70,6 +72,14 @@ class Waiter:
                 self.behind += f", and is paused until `fanline resume {lane.name}`"
             await asyncio.sleep(pause)
             pause = min(pause * 1.2, _LONGEST_PAUSE)
+
+
+def _why_unconfirmed(slot: Slot | None) -> str:
+    if slot is None or slot.lost:
+        return "Debezium is behind: its replication slot is gone. Run `fanline init`"
+    if not slot.active:
+        return "Debezium is behind: it is not reading its replication slot"
+    return f"Debezium is behind, or has yet to say how far it is. {FLUSHES}"
 
 
 async def wait(backend: Backend, timeout: float) -> float:
