@@ -60,7 +60,8 @@ class Postgres(Service):
 
     @cached_property
     def _bin(self) -> Path:
-        packaged = Path("/usr/lib/postgresql").glob("*/bin/initdb")
+        """The one on the PATH, or else the newest of Debian's, which are kept off it."""
+        packaged = () if shutil.which("initdb") else Path("/usr/lib/postgresql").glob("*/bin/initdb")
         newest = max(packaged, key=lambda path: [*map(int, re.findall(r"\d+", str(path)))], default=None)
         return (newest or find_program("initdb", "postgresql").resolve()).parent
 
