@@ -12,7 +12,8 @@ from pipeline.rules.ids import Id
 from pipeline.stores.postgres.database import Database, quote
 
 FORMAT = 1
-TABLES = ("state", "modes", "heartbeat", "redis_servers", "settled_letters")
+FIRST_TABLES = ("state", "modes", "heartbeat", "redis_servers", "settled_letters")  # every release has made these
+TABLES = (*FIRST_TABLES, "bookmarks")
 PUBLISHED_TABLES = ("modes", "heartbeat")
 
 # The epoch is the Unix time in milliseconds at which it last rose, so it rises even across a restore.
@@ -51,6 +52,12 @@ def definition(namespace: str, user_type: str) -> list[str]:
     outcome text NOT NULL,
     settled_at timestamptz NOT NULL DEFAULT clock_timestamp(),
     PRIMARY KEY (part, position)
+)""",
+        f"""CREATE TABLE IF NOT EXISTS {schema}.bookmarks (
+    topic text,
+    part integer,
+    position bigint NOT NULL,
+    PRIMARY KEY (topic, part)
 )""",
         f"INSERT INTO {schema}.state DEFAULT VALUES ON CONFLICT DO NOTHING",
         f"INSERT INTO {schema}.heartbeat DEFAULT VALUES ON CONFLICT DO NOTHING",

@@ -92,7 +92,8 @@ async def drop_slot(db: Database, name: str) -> None:
 async def drop_own(db: Database, namespace: str, *, publication: bool) -> None:
     schema = quote(namespace)
     tables = ", ".join(f"{schema}.{each}" for each in ledger.TABLES)
-    await execute(db, [f"DROP PUBLICATION {schema}"] * publication + [f"DROP TABLE {tables}", f"DROP SCHEMA {schema}"])
+    statements = [f"DROP TABLE IF EXISTS {tables}", f"DROP SCHEMA {schema}"]
+    await execute(db, [f"DROP PUBLICATION {schema}"] * publication + statements)
 
 
 async def schema_tables(db: Database, namespace: str) -> list[str]:
@@ -101,4 +102,4 @@ async def schema_tables(db: Database, namespace: str) -> list[str]:
 
 async def is_ours(db: Database, namespace: str) -> bool:
     """Whether `init` made this schema, rather than the application."""
-    return set(await schema_tables(db, namespace)) >= set(ledger.TABLES)
+    return set(await schema_tables(db, namespace)) >= set(ledger.FIRST_TABLES)
