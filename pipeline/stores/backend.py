@@ -2,11 +2,14 @@
 
 from typing import Self
 
+import structlog
+
+from pipeline.errors import FanlineError, Unavailable
 from pipeline.settings import Settings
 from pipeline.stores.postgres.audiences import Audiences
 from pipeline.stores.postgres.candidates import Candidates
 from pipeline.stores.postgres.capture import Capture
-from pipeline.stores.postgres.catalog import resolve
+from pipeline.stores.postgres.catalog import resolve, revision
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.fragments import Fragments
 from pipeline.stores.postgres.ledger import Ledger
@@ -20,13 +23,12 @@ from pipeline.stores.redis.writes import WindowWrites
 
 class Backend:
     def __init__(self, settings: Settings, db: Database, sql: Fragments, redis_timeout: float) -> None:
-        self.settings, self.db, self.sql, self.layout = settings, db, sql, sql.layout
+        self.settings, self.db = settings, db
+        self._revision: object = None
+        self._use(sql)
         namespace, cap = settings.namespace, settings.feed_cap
         self.ledger = Ledger(db, namespace, self.layout.rules)
-        self.capture = Capture(db, self.ledger, self.layout, namespace, settings.slot)
-        self.candidates = Candidates(db, sql)
-        self.audiences = Audiences(db, sql)
-        self.rereads = Rereads(db, sql)
+        self.capture = Capture(db, self.ledger, self.layout, settings)
         self.redis = RedisClient(
             settings.address("redis_url"),
             cluster=settings.redis_cluster,
@@ -52,6 +54,33 @@ class Backend:
             db.close()
             raise
         return backend
+
+    async def follow_migrations(self) -> bool:
+        """Write the statements anew if the application has altered its tables, and say whether it had."""
+        if (current := await revision(self.db, self.settings.mapping)) == self._revision:
+            return False
+        try:
+            sql = await checked_fragments(self.db, self.settings)
+        except Unavailable:
+            raise
+        except FanlineError as error:
+            raise Unavailable(f"the tables no longer fit the mapping. {error}") from None
+        if sql.layout.rules != self.layout.rules:
+            raise Unavailable("the tables' ids are of another kind now. Run `fanline init`, and restart.")
+        altered, retimed = sql.layout != self.layout, sql.time_type != self.sql.time_type
+        if altered:
+            self._use(sql)
+            structlog.get_logger().info("followed a migration")
+        if retimed:  # meanwhile this process may have stored entries in the wrong places
+            await self.ledger.raise_epoch("the posts' times changed type")
+        self._revision = current
+        return altered
+
+    def _use(self, sql: Fragments) -> None:
+        self.sql, self.layout = sql, sql.layout
+        self.candidates = Candidates(self.db, sql)
+        self.audiences = Audiences(self.db, sql)
+        self.rereads = Rereads(self.db, sql)
 
     async def close(self) -> None:
         self.db.close()

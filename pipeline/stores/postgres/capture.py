@@ -4,6 +4,8 @@ import asyncio
 import time
 from typing import NamedTuple
 
+from pipeline.errors import Unavailable
+from pipeline.settings import Settings
 from pipeline.stores.postgres.database import Database, quote
 from pipeline.stores.postgres.layout import Layout
 from pipeline.stores.postgres.ledger import Ledger
@@ -12,15 +14,24 @@ _NO_END = "'FFFFFFFF/FFFFFFFF'::pg_lsn"
 _TIME_TO_VOUCH = 1.5  # seconds; a running worker looks at the slot several times in that
 _LONGEST_BLINK = 5  # seconds between two looks at the slot, for the second to vouch that it is the same one
 
-# The files that hold the rows of the posts and follows tables, by name, so that a swapped table shows.
-# A file is mixed with the transactions that attached its partition, so that attaching it again shows too.
+# The files that hold a table's rows, found by its name, so that a swapped table shows. A file is mixed with the
+# transactions that attached its partition and that last altered the watched columns, so that those show too.
 _FILES = """
 SELECT file, pg_relation_size(c.oid) > 0
-FROM unnest($1::text[]) name, pg_class c,
-     LATERAL (SELECT (c.relfilenode::int8 # coalesce(sum(i.xmin::text::int8)::int8 % 4294967296, 0))::oid AS file
-              FROM pg_inherits i WHERE i.inhrelid IN (SELECT pg_partition_ancestors(c.oid))) f
-WHERE c.relkind = 'r' AND NOT file = ANY ($2::oid[])
-  AND c.oid = ANY (to_regclass(name)::oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(to_regclass(name))))"""
+FROM to_regclass($1) root, pg_class c, LATERAL (
+    SELECT (c.relfilenode::int8 # coalesce(sum(xmin::text::int8)::int8 % 4294967296, 0))::oid AS file FROM (
+        SELECT xmin FROM pg_inherits WHERE inhrelid IN (SELECT pg_partition_ancestors(c.oid))
+        UNION ALL SELECT xmin FROM pg_attribute WHERE attrelid = root AND attname = ANY ($2::name[])
+    ) changes
+) f
+WHERE c.relkind = 'r' AND NOT file = ANY ($3::oid[])
+  AND c.oid = ANY (root::oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(root)))"""
+
+# A publication holds a table, not its name, so one that takes another's place is not in it.
+_UNPUBLISHED = """
+SELECT name FROM unnest($2::text[]) name WHERE NOT EXISTS (
+    SELECT FROM pg_publication p LEFT JOIN pg_publication_rel r ON r.prpubid = p.oid
+    WHERE p.pubname = $1 AND (p.puballtables OR r.prrelid = to_regclass(name)))"""
 
 
 class Slot(NamedTuple):
@@ -39,11 +50,15 @@ class Slot(NamedTuple):
 
 
 class Capture:
-    def __init__(self, db: Database, ledger: Ledger, layout: Layout, namespace: str, slot: str) -> None:
-        self._db, self._ledger, self._slot = db, ledger, slot
-        self._state = f"{quote(namespace)}.state"
-        self._opening_a_gap = gap_statement(namespace)
-        self._tables = [layout.posts.sql, layout.follows.sql]
+    def __init__(self, db: Database, ledger: Ledger, layout: Layout, settings: Settings) -> None:
+        self._db, self._ledger, self._slot = db, ledger, settings.slot
+        self._publication = None if settings.cdc_slot else settings.namespace
+        self._state = f"{quote(settings.namespace)}.state"
+        self._opening_a_gap = gap_statement(settings.namespace)
+        self._watched = {
+            layout.posts.sql: layout.watched_post_columns,
+            layout.follows.sql: layout.watched_follow_columns,
+        }
         self._last_look = (0.0, 0)  # when, and how much had been decoded
         self._watched_since: str | None = None  # the slot's last reader, if it has been in view ever since
 
@@ -62,6 +77,9 @@ class Capture:
         gap, files, reader = (await self._db.rows(f"SELECT gap_lsn, files, slot_reader FROM {self._state}"))[0]
         slot = await self.slot()
         watched_since = self._look_at(slot)
+        if table := await self.unpublished():
+            await self.open_gap()
+            raise Unavailable(f"the publication lacks {table}, so its changes reach no feed. Run `fanline init`.")
         if slot is None or slot.lost:
             await self.open_gap()
         elif slot.reader not in (None, reader):
@@ -71,6 +89,10 @@ class Capture:
         elif gap is not None and slot.active:
             await self._close_gap(gap, slot)
         await self._notice_new_files(files)
+
+    async def unpublished(self) -> str | None:
+        """A mapped table that Fanline's own publication does not carry."""
+        return self._publication and await self._db.value(_UNPUBLISHED, self._publication, list(self._watched))
 
     async def has_gap(self) -> bool:
         return bool(await self._db.value(f"SELECT gap_lsn IS NOT NULL FROM {self._state}"))
@@ -107,11 +129,11 @@ class Capture:
             await self._db.rows(f"UPDATE {self._state} SET gap_lsn = NULL WHERE gap_lsn = $1", gap)
 
     async def _notice_new_files(self, known: list[int]) -> None:
-        """An attached partition and a rewritten table hold rows that no event has told of."""
-        if new := await self._db.rows(_FILES, self._tables, known):
+        """An attached partition, a rewritten table and a replaced column hold values that no event has told of."""
+        if new := [row for table in self._watched.items() for row in await self._db.rows(_FILES, *table, known)]:
             files = [row[0] for row in new]
             if any(has_rows for _, has_rows in new):
-                await self._ledger.raise_epoch("a table was attached or rewritten", "NOT files @> $2", files)
+                await self._ledger.raise_epoch("a table was attached or altered", "NOT files @> $2", files)
             await self._db.rows(f"UPDATE {self._state} SET files = files || $1::oid[] WHERE NOT files @> $1", files)
 
 

@@ -1,5 +1,7 @@
 """Finding the mapping's tables and columns in Postgres, and saying which name is wrong."""
 
+from typing import Any
+
 from pipeline.config import nearest
 from pipeline.errors import UsageError
 from pipeline.mapping import Mapping, Table
@@ -34,9 +36,21 @@ SELECT a.attname, coalesce(base.typname, t.typname), greatest(a.atttypmod, t.typ
 FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid LEFT JOIN pg_type base ON base.oid = t.typbasetype
 WHERE a.attrelid = $1 AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum"""
 
+_REVISION = """
+SELECT md5(string_agg(concat_ws(' ', c.oid, c.relreplident, a.xmin), ' ' ORDER BY c.oid, a.attnum))
+FROM unnest($1::name[], $2::name[]) mapped (schema, name)
+JOIN pg_namespace n ON n.nspname = mapped.schema JOIN pg_class c ON (c.relnamespace, c.relname) = (n.oid, mapped.name)
+JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0"""
+
+
+async def revision(db: Database, mapping: Mapping) -> object:
+    """A value that differs after a migration of any mapped table. It waits for no lock on them."""
+    tables = _sections(mapping).values()
+    return await db.value(_REVISION, [each.schema_name for each in tables], [each.table for each in tables])
+
 
 async def resolve(db: Database, mapping: Mapping) -> Layout:
-    sections = {name: section for name in _USER_COLUMNS if (section := getattr(mapping, name))}
+    sections = _sections(mapping)
     found = {name: await _relation(db, name, section) for name, section in sections.items()}
     codecs = {
         f"mapping.{name}.{key}": _id_codec(found[name], f"{name}.{key}", getattr(section, key))
@@ -62,6 +76,10 @@ async def resolve(db: Database, mapping: Mapping) -> Layout:
 
 async def table_names(db: Database) -> list[str]:
     return [f"{row[0]}.{row[1]}" for row in await db.rows(f"{_RELATIONS} AND NOT c.relispartition")]
+
+
+def _sections(mapping: Mapping) -> dict[str, Any]:
+    return {name: section for name in _USER_COLUMNS if (section := getattr(mapping, name))}
 
 
 async def _relation(db: Database, section: str, table: Table) -> Relation:

@@ -29,8 +29,8 @@ async def first_unknown(db: Database, sql: Fragments, users: Sequence[Id]) -> Id
     if sql.users is None:
         return None
     statement = f"""
-        SELECT _id FROM unnest($1::{sql.user_type}[]) _id
-        WHERE NOT EXISTS (SELECT FROM {sql.users} WHERE {sql.user_id} = _id) LIMIT 1"""
+        SELECT _i._id FROM unnest($1::{sql.user_type}[]) _i (_id)
+        WHERE NOT EXISTS (SELECT FROM {sql.users} WHERE {sql.user_id} = _i._id) LIMIT 1"""
     for some in slices(users, _USERS_A_STATEMENT):
         unknown: Id | None = await db.value(statement, some)
         if unknown is not None:
