@@ -12,6 +12,7 @@ from pipeline.ops.doctor.redis import check_redis
 from pipeline.ops.doctor.tables import check_indexes
 from pipeline.stores.kafka.broker import open_broker
 from pipeline.stores.kafka.connect import Connect
+from pipeline.stores.kafka.provision import delete_topics
 from pipeline.stores.postgres.catalog import resolve
 from tests.mapping import test_shapes
 from tests.mapping.footprint import connect, footprint
@@ -88,7 +89,7 @@ async def test_drift_is_found_and_init_mends_it(site):
     await site.db.execute(f"ALTER PUBLICATION {name} DROP TABLE posts; ALTER PUBLICATION {name} SET (publish='insert')")
     await Connect(site.settings).configure(await Connect(site.settings).config() | {"column.include.list": ".*"})
     async with open_broker(site.settings) as broker:
-        await broker.delete([f"{name}.cleanup"], [])
+        await delete_topics(broker, [f"{name}.cleanup"])
     found = await problems(site, 1)
     assert 'lacks "public"."posts"; it leaves out some kinds of write' in found["publication"].detail
     assert "column.include.list" in found["connector config"].detail

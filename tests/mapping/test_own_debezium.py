@@ -11,9 +11,11 @@ from pipeline.ops.capturing import release_slot
 from pipeline.ops.doctor import examine
 from pipeline.ops.install import open_admin
 from pipeline.ops.uninstall import uninstall
-from pipeline.stores.kafka.broker import TopicSpec, open_broker
+from pipeline.stores.kafka.broker import open_broker
 from pipeline.stores.kafka.connect import Connect
+from pipeline.stores.kafka.names import TopicSpec
 from pipeline.stores.kafka.outbox import Outbox
+from pipeline.stores.kafka.provision import create_topics, delete_topics
 from pipeline.stores.postgres.database import quote
 from schemas.topics import Outgoing, Topic
 from tests.mapping.footprint import footprint
@@ -44,8 +46,8 @@ async def site(new_site):
     topics = [f"{their}.public.posts", f"{their}.public.follows", f"__debezium-heartbeat.{their}"]
     async with AsyncExitStack() as exits:
         broker = await exits.enter_async_context(open_broker(site.settings))
-        await broker.create([TopicSpec(name, 1, {}) for name in topics])
-        exits.push_async_callback(broker.delete, topics, [])
+        await create_topics(broker, [TopicSpec(name, 1, {}) for name in topics])
+        exits.push_async_callback(delete_topics, broker, topics)
         await site.db.execute(f"CREATE PUBLICATION {quote(their)} FOR TABLE posts, follows")
         await site.db.execute("SELECT pg_create_logical_replication_slot($1, 'pgoutput')", their)
         admin = await open_admin(site.settings)

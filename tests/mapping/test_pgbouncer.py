@@ -67,3 +67,13 @@ async def test_concurrent_reads_are_exact(new_site):
         backends = await asyncio.gather(*(site.backend.db.value("SELECT pg_backend_pid()") for _ in range(40)))
         assert len(set(backends)) <= SERVERS
         assert not [line for line in site.workers[0].log.splitlines() if "prepared statement" in line]
+
+
+async def test_doctor_finds_a_stricter_isolation_that_the_pooler_keeps(new_site):
+    site = await new_site(init=False)
+    await site.db.execute(f"ALTER DATABASE {site.name} SET default_transaction_isolation = 'repeatable read'")
+    with pgbouncer(site.url) as pooled:
+        await eventually(lambda: is_listening(pooled))
+        for url, is_found in ((site.url, False), (pooled, True)):
+            site.values["postgres_url"] = url
+            assert ("isolation" in {each.check for each in (await examine(site.settings)).checks}) == is_found

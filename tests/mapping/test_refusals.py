@@ -15,6 +15,7 @@ from pipeline.settings import Settings
 from pipeline.stores.kafka.connector import connection_config
 from tests.mapping.footprint import footprint
 from tests.mapping.test_install import WITHOUT_FULL
+from tests.support.waiting import eventually
 
 NO_KEY = "ALTER TABLE follows DROP CONSTRAINT follows_pkey"
 
@@ -100,7 +101,7 @@ async def test_a_namespace_cannot_serve_two_databases(new_site):
     assert await footprint(first) == {"slot", "publication", "schema", "topics"}
 
 
-async def test_unlimited_wal_and_a_replica(new_site, stack, private_stack, monkeypatch):
+async def test_unlimited_wal_any_standby_and_a_replica(new_site, stack, private_stack, monkeypatch):
     usual = Postgres._settings
     monkeypatch.setattr(Postgres, "_settings", lambda self: usual(self) | {"max_slot_wal_keep_size": -1, "jit": "on"})
     await asyncio.to_thread(private_stack.up, only=["postgres"])
@@ -117,6 +118,15 @@ async def test_unlimited_wal_and_a_replica(new_site, stack, private_stack, monke
     assert ("wal limit", "problem") in [(each.check, each.level) for each in (await examine(site.settings)).checks]
     assert await init(site, starter_schema=True, allow_unlimited_wal=True)
     await uninstall(site.settings, execute=True)
+
+    connection = await asyncpg.connect(url)
+    await connection.execute("ALTER SYSTEM SET synchronous_standby_names = 'ANY 1 (*)'")
+    await connection.execute("SELECT pg_reload_conf()")
+    await eventually(lambda: connection.fetchval("SHOW synchronous_standby_names"))
+    await connection.close()
+    with pytest.raises(FanlineError, match="Debezium would count as a standby"):
+        await init(site, allow_unlimited_wal=True)
+    assert ("standbys", "problem") in [(each.check, each.level) for each in (await examine(site.settings)).checks]
 
     await asyncio.to_thread(private_stack.down)
     (private_stack.directory / "postgres" / "data" / "standby.signal").touch()

@@ -5,7 +5,7 @@ from pipeline.settings import Settings
 from pipeline.stores.postgres import publications
 from pipeline.stores.postgres.capture import find_slot
 from pipeline.stores.postgres.database import Database, quote
-from pipeline.stores.postgres.server import LIMIT_WAL, OLDEST_POSTGRES, SET_WAL_LEVEL, Server
+from pipeline.stores.postgres.server import ANY_STANDBY, LIMIT_WAL, OLDEST_POSTGRES, SET_WAL_LEVEL, Server
 
 
 def check_server(server: Server, settings: Settings) -> list[Finding]:
@@ -17,6 +17,12 @@ def check_server(server: Server, settings: Settings) -> list[Finding]:
     if server.wal_limit is None:
         detail = "max_slot_wal_keep_size is unlimited, so a dead connector would fill the disk"
         found.append((warning if settings.cdc_slot else problem)("wal limit", detail, LIMIT_WAL))
+    if server.any_standby:
+        found.append(problem("standbys", ANY_STANDBY))
+    if server.isolation not in ("read committed", "read uncommitted"):
+        detail = f"{server.isolation} through a pooler, so a read that waits for a migration may see a table empty"
+        fix = f"ALTER ROLE {quote(server.role)} SET default_transaction_isolation = 'read committed'"
+        found.append(problem("isolation", detail, fix))
     if server.jit:
         detail = "on, so Postgres may spend longer compiling a statement than running it"
         found.append(warning("jit", detail, f"ALTER ROLE {quote(server.role)} SET jit = off"))
@@ -30,7 +36,9 @@ async def check_slot(db: Database, server: Server, settings: Settings) -> list[F
         detail = f"`{name}` does not exist, and no slot is free: raise max_replication_slots and restart"
         return [problem("slot", detail, renew)]
     if slot is None or slot.lost:
-        return [problem("slot", f"`{name}` " + ("has lost WAL that it needs" if slot else "does not exist"), renew)]
+        return [
+            problem("slot", f"`{name}` " + ("has been invalidated by Postgres" if slot else "does not exist"), renew)
+        ]
     if not slot.here:
         return [problem("slot", f"`{name}` belongs to another database", "Choose another FANLINE_NAMESPACE")]
     holds = f"holds {_megabytes(slot.held or 0)} of WAL"

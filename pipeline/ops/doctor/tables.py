@@ -9,7 +9,15 @@ from pipeline.stores.postgres.fragments import Fragments
 from pipeline.stores.postgres.layout import Layout
 from pipeline.stores.postgres.ledger import Ledger
 from pipeline.stores.postgres.rule_checks import check_rules
-from pipeline.stores.postgres.server import Server, hides_rows, may_replicate, missing_reads, missing_writes
+from pipeline.stores.postgres.server import (
+    GUARDS_GENERATED,
+    Server,
+    describe_server,
+    hides_rows,
+    may_replicate,
+    missing_reads,
+    missing_writes,
+)
 
 
 async def check_access(db: Database, server: Server, layout: Layout, settings: Settings) -> list[Finding]:
@@ -48,16 +56,18 @@ async def check_mapping(db: Database, layout: Layout, settings: Settings) -> lis
 
 async def check_identity(db: Database, layout: Layout) -> list[Finding]:
     await refusals.check_tables(db, layout)
-    found = []
+    guarded, found = (await describe_server(db)).version >= GUARDS_GENERATED, []
     for relation, watched, cost in (
         (layout.posts, layout.watched_post_columns, "some edits fan out again, and some deleted posts stay cached"),
         (layout.follows, layout.watched_follow_columns, "some unfollows leave entries cached, and are not announced"),
     ):
-        if not relation.identity >= {name for name in watched if not relation.columns[name].generated}:
-            detail = (
-                f"{relation.sql} does not send old rows. Feeds are exact, but {cost}. "
-                "FULL ends that, for a brief exclusive lock and more WAL on every update"
-            )
+        if relation.identity >= {name for name in watched if not relation.columns[name].generated}:
+            continue
+        detail = f"{relation.sql} does not send old rows. Feeds are exact, but {cost}. "
+        if guarded and any(column.generated for column in relation.columns.values()):
+            found.append(warning("replica identity", f"{detail}With its generated columns, FULL may fail its updates"))
+        else:
+            detail += "FULL ends that, for a brief exclusive lock and more WAL on every update"
             each = " -- and each partition" if relation.kind == "p" else ""
             found.append(warning("replica identity", detail, f"ALTER TABLE {relation.sql} REPLICA IDENTITY FULL{each}"))
     return or_else(found, "replica identity", "changes carry the old row")

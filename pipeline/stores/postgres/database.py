@@ -11,7 +11,9 @@ from pipeline.errors import BadData, FanlineError, Unavailable, UsageError
 
 _CONNECT_SECONDS = 5
 
-# A plan made while a table is tiny scans it, and is kept while the table grows. A pooler refuses these settings.
+# A pooler refuses these settings. At a stricter level, a statement that waits for a migration sees its table empty.
+_READ_COMMITTED = {"default_transaction_isolation": "read committed"}
+# A plan made while a table is tiny scans it, and is kept while the table grows.
 _FOR_KEPT_PLANS = {"enable_seqscan": "off", "jit": "off"}
 
 
@@ -25,19 +27,21 @@ class Database:
     @classmethod
     async def open(cls, url: str, *, size: int, timeout: float, prepare: bool | None = None) -> Self:
         with _sorted_errors():
-            direct = prepare is not False and await _is_direct(url)
+            direct = await _is_direct(url)
+            prepare = direct if prepare is None else prepare
+            session = _READ_COMMITTED | (_FOR_KEPT_PLANS if prepare else {}) if direct else {}
             pool = await asyncpg.create_pool(
                 url,
                 min_size=1,
                 max_size=size,
                 max_queries=2**62,
                 timeout=_CONNECT_SECONDS,
-                statement_cache_size=100 if prepare or direct else 0,
+                statement_cache_size=100 if prepare else 0,
                 max_cached_statement_lifetime=0,
                 max_cacheable_statement_size=0,
                 init=_set_up,
                 reset=_leave_as_is,
-                server_settings={"application_name": "fanline", **(_FOR_KEPT_PLANS if direct else {})},
+                server_settings={"application_name": "fanline", **session},
             )
         return cls(pool, timeout)
 

@@ -5,17 +5,18 @@ from typing import NamedTuple
 from pipeline.settings import Settings
 from pipeline.stores.postgres import ledger
 from pipeline.stores.postgres.database import Database, quote
+from pipeline.stores.postgres.server import GUARDS_GENERATED, describe_server
 
 TableName = tuple[str, str]
 
 _OPTIONS = "publish = 'insert, update, delete, truncate', publish_via_partition_root = true"
 
-# Postgres 14 has neither row filters nor column lists, so they are looked up by name.
+# What older versions lack is looked up by name: row filters, column lists and generated columns.
 _PUBLICATIONS = """
 SELECT p.pubname, p.pubinsert AND p.pubupdate AND p.pubdelete AND p.pubtruncate, p.pubviaroot, p.puballtables,
        EXISTS (SELECT FROM pg_publication_rel r WHERE r.prpubid = p.oid
                AND coalesce(to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') IS NOT NULL),
-       t.schemas, t.names
+       coalesce(to_jsonb(p) ->> 'pubgencols' = 'n', false), t.schemas, t.names
 FROM pg_publication p, LATERAL (
     SELECT array_agg(schemaname::text) AS schemas, array_agg(tablename::text) AS names
     FROM pg_publication_tables WHERE pubname = p.pubname
@@ -28,6 +29,7 @@ class Publication(NamedTuple):
     via_root: bool
     all_tables: bool
     filtered: bool
+    omits_generated: bool
     tables: frozenset[TableName]
 
     def lacks(self, settings: Settings) -> list[TableName]:
@@ -42,6 +44,7 @@ class Publication(NamedTuple):
             "it leaves out some kinds of write": not self.every_operation,
             "it publishes partitions under their own names": not self.via_root,
             "it has a row filter or a column list": self.filtered,
+            "it leaves out generated columns, which with REPLICA IDENTITY FULL fails updates": self.omits_generated,
         }
         return [fault for fault, found in faults.items() if found]
 
@@ -65,17 +68,23 @@ async def foreign_publication(db: Database, settings: Settings) -> Publication |
     return min(found, key=lambda each: len(each.lacks(settings)), default=None)
 
 
-def statements_for(publication: Publication | None, settings: Settings) -> list[str]:
-    """It lists no columns: with REPLICA IDENTITY FULL that would make the application's updates fail."""
+def statements_for(publication: Publication | None, settings: Settings, options: str = _OPTIONS) -> list[str]:
     name, tables = quote(settings.namespace), listed(published_tables(settings))
-    create = f"CREATE PUBLICATION {name} FOR TABLE {tables} WITH ({_OPTIONS})"
+    create = f"CREATE PUBLICATION {name} FOR TABLE {tables} WITH ({options})"
     if publication is None:
         return [create]
     if publication.all_tables:
         return [f"DROP PUBLICATION {name}", create]
     if publication.faults(settings):
-        return [f"ALTER PUBLICATION {name} SET TABLE {tables}", f"ALTER PUBLICATION {name} SET ({_OPTIONS})"]
+        return [f"ALTER PUBLICATION {name} SET TABLE {tables}", f"ALTER PUBLICATION {name} SET ({options})"]
     return []
+
+
+async def repairs(db: Database, settings: Settings) -> list[str]:
+    """It leaves out no column: with REPLICA IDENTITY FULL that would make the application's updates fail."""
+    guarded = (await describe_server(db)).version >= GUARDS_GENERATED
+    options = _OPTIONS + (", publish_generated_columns = stored" if guarded else "")
+    return statements_for(await own_publication(db, settings), settings, options)
 
 
 def statement_to_add(publication: Publication, settings: Settings) -> str:
@@ -84,6 +93,6 @@ def statement_to_add(publication: Publication, settings: Settings) -> str:
 
 async def _publications(db: Database) -> list[Publication]:
     return [
-        Publication(row[0], row[1], row[2], row[3], row[4], frozenset(zip(row[5] or (), row[6] or (), strict=True)))
-        for row in await db.rows(_PUBLICATIONS)
+        Publication._make([*facts, frozenset(zip(schemas or (), names or (), strict=True))])
+        for *facts, schemas, names in await db.rows(_PUBLICATIONS)
     ]

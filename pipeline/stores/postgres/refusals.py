@@ -12,6 +12,11 @@ _UNLOGGED = """
 SELECT oid::regclass::text FROM pg_class
 WHERE (oid = $1 OR oid IN (SELECT relid FROM pg_partition_tree($1))) AND (relpersistence <> 'p' OR relkind = 'f')"""
 
+_VIRTUAL_IN_IDENTITY = """
+SELECT c.oid::regclass::text, a.attname FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid
+WHERE (c.oid = $1 OR c.oid IN (SELECT relid FROM pg_partition_tree($1)))
+  AND c.relkind = 'r' AND c.relreplident = 'f' AND a.attgenerated = 'v' AND NOT a.attisdropped"""
+
 
 async def check_server(db: Database, settings: Settings, *, allow_unlimited_wal: bool) -> None:
     facts = await server.describe_server(db)
@@ -29,6 +34,8 @@ async def check_server(db: Database, settings: Settings, *, allow_unlimited_wal:
             "max_slot_wal_keep_size is unlimited, so a dead connector would fill Postgres's disk. "
             f"Run `{server.LIMIT_WAL}`, or pass --allow-unlimited-wal."
         )
+    if facts.any_standby:
+        raise FanlineError(f"{server.ANY_STANDBY}.")
     for role in (facts.role, provision.role_in(provision.connector_url(settings))):
         if role and not await server.may_replicate(db, role):
             raise FanlineError(
@@ -66,6 +73,11 @@ async def check_tables(db: Database, layout: Layout) -> None:
             raise FanlineError(
                 f"{name} has no primary key or replica identity, so Postgres would refuse the application's "
                 "updates and deletes once it is published. Add a primary key that is not deferrable first."
+            )
+        for holder, column in await db.rows(_VIRTUAL_IN_IDENTITY, table.oid):
+            raise FanlineError(
+                f"{holder} has REPLICA IDENTITY FULL and the virtual column `{column}`, so Postgres refuses its "
+                f"updates and deletes while it is published. Run `ALTER TABLE {holder} REPLICA IDENTITY DEFAULT`."
             )
         for column in ids:
             if table.columns[column].generated:

@@ -9,8 +9,13 @@ from pipeline.stores.postgres.database import Database, quote
 from pipeline.stores.postgres.layout import Relation
 
 OLDEST_POSTGRES = 14
+GUARDS_GENERATED = 18  # from this version, updates fail if the replica identity has an unpublished generated column
 SET_WAL_LEVEL = "ALTER SYSTEM SET wal_level = logical"
 LIMIT_WAL = "ALTER SYSTEM SET max_slot_wal_keep_size = '10GB'; SELECT pg_reload_conf()"
+ANY_STANDBY = (
+    "synchronous_standby_names has `*`, so Debezium would count as a standby, and commits could wait for it. "
+    "Name the standbys instead"
+)
 
 
 class Server(NamedTuple):
@@ -23,6 +28,8 @@ class Server(NamedTuple):
     wal_limit: int | None
     free_slots: int
     jit: bool
+    isolation: str
+    any_standby: bool
 
 
 async def describe_server(db: Database) -> Server:
@@ -30,7 +37,8 @@ async def describe_server(db: Database) -> Server:
         """SELECT current_setting('server_version_num')::int / 10000, current_database(), current_user,
                   current_setting('wal_level'), nullif(pg_size_bytes(current_setting('max_slot_wal_keep_size')), -1),
                   current_setting('max_replication_slots')::int - (SELECT count(*) FROM pg_replication_slots),
-                  pg_jit_available()"""
+                  pg_jit_available(), current_setting('default_transaction_isolation'),
+                  strpos(current_setting('synchronous_standby_names'), '*') > 0"""
     )
     return Server(*rows[0])
 
