@@ -113,7 +113,7 @@ groups:
       # A target found by DNS vanishes when it dies, so `up == 0` alone would miss the last one.
       - alert: FanlineProcessDown
         expr: |
-          min by (job) (up{job=~"fanline-(worker|reader|status)"}) == 0
+          min by (job) (up{job=~"fanline-(worker|reader|status|audit)"}) == 0
           or absent(up{job="fanline-worker"})
           or absent(up{job="fanline-reader"})
           or absent(up{job="fanline-status"})

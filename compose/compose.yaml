@@ -152,6 +152,13 @@ services:
       <<: *checks
       test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:9401/healthz')"]
 
+  audit:
+    <<: *fanline
+    command: [fanline, audit, --continuous, --json, --host, 0.0.0.0, --port, "9390"]
+    healthcheck:
+      <<: *checks
+      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:9390/healthz')"]
+
   prometheus:
     image: prom/prometheus:v3.5.0
     profiles: [monitoring]

@@ -17,3 +17,7 @@ scrape_configs:
   - job_name: fanline-status
     static_configs:
       - targets: ["status:9401"]
+
+  - job_name: fanline-audit
+    static_configs:
+      - targets: ["audit:9390"]

@@ -9,7 +9,8 @@ from prometheus_client.registry import Collector
 REGISTRY = CollectorRegistry()
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600)
-_SIZES = (0, 1, 10, 100, 1000, 10_000, 100_000, 1_000_000)
+_AUTHORS = (0, 1, 3, 10, 30, 100, 300, 1000)
+_FOLLOWERS = (*_AUTHORS, 3000, 10_000, 30_000, 100_000, 300_000, 1_000_000)
 
 
 class Measured(Collector):
@@ -36,8 +37,12 @@ class Measured(Collector):
     describe = collect
 
 
-def _counter(name: str, meaning: str, *labels: str) -> Counter:
-    return Counter(f"fanline_{name}", meaning, labels, registry=REGISTRY)
+def _counter(name: str, meaning: str, *labels: str, values: tuple[str, ...] = ()) -> Counter:
+    """The label's `values` start at zero, since a rate misses whatever a series had when it first appeared."""
+    counter = Counter(f"fanline_{name}", meaning, labels, registry=REGISTRY)
+    for value in values:
+        counter.labels(value)
+    return counter
 
 
 def _gauge(name: str, meaning: str, *labels: str) -> Gauge:
@@ -55,7 +60,7 @@ DEAD_LETTERS = _counter("dead_letters_total", "Records sent to the dead letters.
 COMMIT_TO_FEED = _histogram(
     "commit_to_feed_seconds", "From a post's commit until a chunk of it is in Redis.", _SECONDS, "stage"
 )
-FANOUT_SIZE = _histogram("fanout_followers", "Followers of each pushed post.", _SIZES)
+FANOUT_SIZE = _histogram("fanout_followers", "Followers of each pushed post.", _FOLLOWERS)
 FEED_INSERTS = _counter("feed_inserts_total", "Entries written into cached feeds by fan-out.", "stage")
 MODE_CHANGES = _counter("mode_changes_total", "Authors moved between push and pull.", "to")
 EPOCH_RAISES = _counter("epoch_raises_total", "Times this process had every cached feed rebuilt.", "reason")
@@ -79,9 +84,11 @@ AUDIT_MISSES = _counter("audit_incomplete_feeds_total", "Audited feeds confirmed
 # Readers
 READ_SECONDS = _histogram("read_seconds", "Time to read a page.", _SECONDS)
 READS = _counter("reads_total", "Pages read, by where they came from.", "source")
-READS_REFUSED = _counter("reads_refused_total", "Reads that failed for overload or an outage.", "reason")
-PULLED_PER_READ = _histogram("pulled_authors_per_read", "Timelines merged into a page.", _SIZES[:5])
+READS_REFUSED = _counter(
+    "reads_refused_total", "Reads that failed for overload or an outage.", "reason", values=("overload", "outage")
+)
+PULLED_PER_READ = _histogram("pulled_authors_per_read", "Timelines merged into a page.", _AUTHORS)
 PAGES_PAST_CAP = _counter("pages_past_cap_total", "Pages that went below the cached part of a feed.")
-REBUILDS = _counter("rebuilds_total", "Feeds and timelines built from Postgres.", "kind")
+REBUILDS = _counter("rebuilds_total", "Feeds and timelines built from Postgres.", "kind", values=("feed", "timeline"))
 STREAMS = _gauge("streams", "Open live-feed connections.")
 STREAMS_DROPPED = _counter("streams_dropped_total", "Live-feed clients dropped for reading too slowly.")

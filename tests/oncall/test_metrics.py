@@ -3,8 +3,8 @@ from pathlib import Path
 
 from pipeline import metrics
 from pipeline.ops import dlq
-from pipeline.stores.redis.keys import Kind
 from tests.oncall.helpers import scrape
+from tests.operating.incidents import have_one_of_each
 from tests.support.waiting import eventually
 
 MANUAL = Path(__file__).parents[2] / "docs" / "operations.md"
@@ -28,29 +28,10 @@ def test_the_manual_lists_the_catalogue():
     assert {(name, kind, meaning) for name, _, kind, _, meaning in ROW.findall(MANUAL.read_text())} == catalogue
 
 
-async def suffer_an_outage(site, cast, feed_url):
-    """A table that every read and every announcement needs is away for a while."""
-    await site.db.execute("ALTER TABLE mutes RENAME TO away")
-    try:
-        await site.post(cast.author)
-        async with site.http.get(feed_url) as response:
-            assert response.status == 503
-        return await site.workers[0].until_logged("waiting for a service")
-    finally:
-        await site.db.execute("ALTER TABLE away RENAME TO mutes")
-
-
 async def test_workers_and_readers_export_their_metrics_and_logs_name_the_record(site, cast):
     server = await site.start_server()
-    feed_url = f"{server.url}/v1/users/{cast.reader}/feed"
-    line = await suffer_an_outage(site, cast, feed_url)
-    await site.post(cast.author, 40)
-    await site.produce("cleanup", (None, b"junk"))
-    await site.wait()
+    line = await have_one_of_each(site, cast.reader, cast.author, server)
     await dlq.settle(site.backend, (), dlq.Settling("discarded", executed=True), lambda done, total: None)
-    await site.backend.writes.drop(Kind.FEED, [cast.reader])
-    async with site.http.get(f"{feed_url}?limit=100") as response:
-        assert response.ok
 
     async def measured():
         return documented("pipeline").keys() <= (found := await scrape(site, site.workers[0].url)).keys() and found
@@ -58,7 +39,7 @@ async def test_workers_and_readers_export_their_metrics_and_logs_name_the_record
     async def streaming():
         return (found := await scrape(site, server.url))["fanline_streams"][0].value and found
 
-    async with site.http.get(f"{feed_url}/stream"):
+    async with site.http.get(f"{server.url}/v1/users/{cast.reader}/feed/stream"):
         worker, reader = await eventually(measured), await eventually(streaming)
     await server.stop()
     assert not documented("pipeline").keys() & reader.keys()

@@ -1,9 +1,7 @@
 """The alert rules and the dashboard, through promtool and against the catalogue of metrics."""
 
-import json
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 import yaml
@@ -12,12 +10,7 @@ from prometheus_client.metrics import MetricWrapperBase
 from pipeline import metrics
 from pipeline.settings import Settings
 from pipeline.stages.lanes import lanes
-
-ROOT = Path(__file__).parents[2]
-ALERTS = ROOT / "compose/alerts.yml"
-RULES = {rule["alert"]: rule for group in yaml.safe_load(ALERTS.read_text())["groups"] for rule in group["rules"]}
-PANELS = json.loads((ROOT / "compose/grafana/dashboard.json").read_text())["panels"]
-TARGETS = [target for panel in PANELS for target in panel["targets"]]
+from tests.operating.monitoring import ALERTS, ROOT, RULES, TARGETS
 
 # One value a minute. Busy and healthy: above all, a queue two million deep that is three seconds old.
 HEALTHY = {
@@ -38,7 +31,7 @@ HEALTHY = {
     'fanline_read_seconds_bucket{le="0.25"}': "0+900x60",
     'fanline_read_seconds_bucket{le="1.0"}': "0+901x60",
     'fanline_read_seconds_bucket{le="+Inf"}': "0+901x60",
-    **{f'up{{job="fanline-{job}"}}': "1x60" for job in ("worker", "reader", "status")},
+    **{f'up{{job="fanline-{job}"}}': "1x60" for job in ("worker", "reader", "status", "audit")},
 }
 CLEANUP_LATE = {'fanline_lane_oldest_age_seconds{stage="cleanup"}': "600x60"}
 
@@ -59,6 +52,7 @@ FAULTS = [
     ({'fanline_reads_total{source="stale"}': "0+100x60"}, "ReadsStale", ""),
     ({'fanline_service_up{service="redis"}': "0x60"}, "ServiceDown", 'service="redis"'),
     ({'up{job="fanline-reader"}': "0x60"}, "ProcessDown", 'job="fanline-reader"'),
+    ({'up{job="fanline-audit"}': "0x60"}, "ProcessDown", 'job="fanline-audit"'),
     ({'up{job="fanline-worker"}': "1x5 stale"}, "ProcessDown", 'job="fanline-worker"'),
 ]
 

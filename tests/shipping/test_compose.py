@@ -105,12 +105,12 @@ def test_every_lane_has_a_service_and_every_service_is_scraped(ours):
         assert ours[lane]["command"] == ["fanline", "worker", lane]
         assert ours[lane]["networks"]["monitoring"]["aliases"] == workers["names"]
         assert f":{workers['port']}/readyz" in ours[lane]["healthcheck"]["test"][-1]
-    for name, option in (("reader", "--port"), ("status", "--export")):
+    for name, option in (("reader", "--port"), ("status", "--export"), ("audit", "--port")):
         command = ours[name]["command"]
         port = command[command.index(option) + 1]
         assert jobs[f"fanline-{name}"]["static_configs"] == [{"targets": [f"{name}:{port}"]}]
         assert f":{port}/" in ours[name]["healthcheck"]["test"][-1]
-    assert ours.keys() == {"init", "reader", "status", *lanes(Settings())}
+    assert ours.keys() == {"init", "reader", "status", "audit", *lanes(Settings())}
 
 
 def test_services_are_pinned_checked_and_on_loopback(written):

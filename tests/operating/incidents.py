@@ -1,0 +1,23 @@
+"""Making every counter of a worker and a reader move."""
+
+from pipeline.stores.redis.keys import Kind
+
+
+async def have_one_of_each(site, reader, author, server, **request):
+    """An outage, a dead letter, a rebuild and a page past the cap. Returns the worker's log line about the outage."""
+    url = f"{server.url}/v1/users/{reader}/feed"
+    await site.db.execute("ALTER TABLE mutes RENAME TO away")  # which every read and every announcement needs
+    try:
+        await site.post(author)
+        async with site.http.get(url, **request) as response:
+            assert response.status == 503
+        line = await site.workers[0].until_logged("waiting for a service")
+    finally:
+        await site.db.execute("ALTER TABLE away RENAME TO mutes")
+    await site.post(author, 40)
+    await site.produce("cleanup", (None, b"junk"))
+    await site.wait()
+    await site.backend.writes.drop(Kind.FEED, [reader])
+    async with site.http.get(f"{url}?limit=100", **request) as response:
+        assert response.ok
+    return line
