@@ -11,17 +11,18 @@ import psutil
 import pytest
 
 from pipeline.dev.stack.processes import is_alive
+from tests.shipping.installing import install_wheel
 from tests.support.processes import FANLINE, environment
 
 
 class Demo:
     """Its temporary folder is made inside `scratch`."""
 
-    def __init__(self, scratch, *args, **variables):
+    def __init__(self, scratch, *args, program=FANLINE, **variables):
         self.scratch, self.lines = scratch, []
         self.env = environment({"TMPDIR": str(scratch), **variables})
         self.process = psutil.Popen(
-            [FANLINE, "demo", *args], env=self.env, cwd="/", stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+            [program, "demo", *args], env=self.env, cwd="/", stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         )
 
     @property
@@ -82,8 +83,9 @@ def test_ctrl_c_while_the_services_start_leaves_nothing(start_demo):
 
 
 @pytest.mark.timeout(600)
-def test_the_whole_demo_then_the_lines_it_offers(start_demo):
-    demo = start_demo("--keep", FANLINE_PULL_ABOVE="5", FANLINE_CONFIG="/missing.toml", FANLINE_API_TOKEN="mine")
+def test_the_whole_demo_from_an_installed_wheel_then_the_lines_it_offers(start_demo, tmp_path_factory):
+    ignored = {"FANLINE_PULL_ABOVE": "5", "FANLINE_CONFIG": "/missing.toml", "FANLINE_API_TOKEN": "mine"}
+    demo = start_demo("--keep", program=install_wheel(tmp_path_factory.mktemp("installed")), **ignored)
     demo.read_until("Press Ctrl-C")
 
     assert "\x1b" not in demo.output
