@@ -28,7 +28,8 @@ def load_settings(path: str | Path | None = None) -> Settings:
         variables = EnvSettingsSource(Settings)()
         return Settings(**{**(_read(Path(path)) if path else {}), **variables})
     except SettingsError as error:
-        raise UsageError(str(error)) from None
+        name = str(error).split('"')[1].upper()
+        raise UsageError(f'FANLINE_{name} takes a JSON object, such as {{"key": 1}}: {error.__cause__}') from None
     except ValidationError as error:
         raise UsageError("\n".join(_explain(each, variables, path) for each in error.errors())) from None
 
@@ -36,8 +37,13 @@ def load_settings(path: str | Path | None = None) -> Settings:
 def nearest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the closest of the `known` names."""
     by_lower = {each.lower(): each for each in known}
-    matches = difflib.get_close_matches(name.lower(), by_lower, n=1, cutoff=0)
-    return f"The nearest is `{by_lower[matches[0]]}`." if matches else "There are none."
+    match = meant(name.lower(), by_lower, 0)
+    return "There are none." if match is None else f"The nearest is `{by_lower[match]}`."
+
+
+def meant(name: str, known: Iterable[str], alike: float) -> str | None:
+    """The closest of the `known` names, if it is at least this much alike, from 0 to 1."""
+    return next(iter(difflib.get_close_matches(name, known, n=1, cutoff=alike)), None)
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -67,13 +73,13 @@ def _odd_character(text: str, error: str) -> str:
 
 
 def _refuse_misspelt_variables() -> None:
-    """Variables far from every setting pass: orchestrators add their own, such as FANLINE_SERVICE_HOST."""
+    """Others pass, since Kubernetes adds its own for each service: FANLINE_POSTGRES_PORT=tcp://..., for one."""
     known = [*map(str.upper, Settings.model_fields), "CONFIG"]
-    for variable in os.environ:
+    for variable, value in os.environ.items():
         name = variable.removeprefix("FANLINE_")
-        if name != variable and name not in known:
-            for match in difflib.get_close_matches(name, known, n=1, cutoff=0.8):
-                raise UsageError(f"{variable} is not a setting. The nearest is FANLINE_{match}.")
+        is_unknown = name != variable and name not in known and not value.startswith("tcp://")
+        if is_unknown and (match := meant(name, known, 0.8)):
+            raise UsageError(f"{variable} is not a setting. The nearest is FANLINE_{match}.")
 
 
 def _explain(error: ErrorDetails, variables: dict[str, Any], path: str | Path | None) -> str:

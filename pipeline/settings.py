@@ -54,7 +54,7 @@ class Settings(BaseSettings):
     push_below: int = Field(80_000, ge=0)
     pull_above_daily_writes: int = Field(5_000_000, ge=1, le=10**18)
 
-    api_token: SecretStr | None = Field(None, min_length=1)
+    api_token: SecretStr | None = None
     database_budget: int = Field(4, ge=1, le=256)
     worker_host: str = "127.0.0.1"
     worker_port: int = Field(9400, ge=0, le=65535)
@@ -100,6 +100,17 @@ class Settings(BaseSettings):
         if brokers is not None and not all(re.fullmatch(_BROKER, each.strip()) for each in brokers.split(",")):
             raise ValueError("expected HOST:PORT[,HOST:PORT...], with no scheme, user or password")
         return brokers
+
+    @field_validator("api_token")
+    @classmethod
+    def _fits_a_header(cls, token: SecretStr | None) -> SecretStr | None:
+        """A secret that comes from a file often ends in a line break, which no client could send."""
+        if token is None:
+            return None
+        text = token.get_secret_value().strip()
+        if not (text and text.isprintable()):
+            raise ValueError("expected one line of text, such as `openssl rand -hex 32` prints")
+        return SecretStr(text)
 
     @field_validator("kafka_ca_file", "connect_ca_file")
     @classmethod

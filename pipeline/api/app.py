@@ -9,6 +9,7 @@ from pipeline.api import audience, feed, openapi
 from pipeline.api.probes import OPEN_PATHS, add_probes
 from pipeline.api.problems import as_problems, problem
 from pipeline.api.requests import READER
+from pipeline.api.spelling import check_spelling
 from pipeline.api.stream import add_streams
 from pipeline.errors import FanlineError
 from pipeline.reader import FeedReader
@@ -16,7 +17,8 @@ from pipeline.reader import FeedReader
 
 def create_app(reader: FeedReader) -> web.Application:
     token = reader.settings.api_token
-    app = web.Application(middlewares=[as_problems, *([_bearer(token.get_secret_value())] if token else [])])
+    guards = [_bearer(token.get_secret_value())] if token else []
+    app = web.Application(middlewares=[as_problems, *guards, check_spelling()])
     app[READER] = reader
     app.add_routes([*feed.routes, *audience.routes, *openapi.routes])
     add_streams(app)

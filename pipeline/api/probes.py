@@ -67,5 +67,7 @@ async def _listen(runner: web.AppRunner, host: str, ports: range) -> None:
         except OSError as error:
             await site.stop()
             if error.errno != errno.EADDRINUSE:
-                raise FanlineError(f"cannot listen on {host}: {error.strerror}. Check FANLINE_WORKER_HOST.") from None
+                raise FanlineError(
+                    f"cannot listen on {host}:{port}: {error.strerror}. Choose another address."
+                ) from None
     raise FanlineError(f"cannot listen on {host}:{ports[0]}: it is in use. Choose another port.")

@@ -106,8 +106,9 @@ async def test_a_failure_is_a_problem_that_keeps_its_cause_to_the_log(shared, ge
     assert "hunter2" not in str(await get(path, 1200, status=status))
 
 
-async def test_the_token_guards_exactly_what_the_document_says(shared, document, get):
-    async with serving_with(shared, api_token="sesame") as url:
+@pytest.mark.parametrize("token", ["sesame", "sesame\r\n"], ids=["typed", "from a file"])
+async def test_the_token_guards_exactly_what_the_document_says(shared, document, get, token):
+    async with serving_with(shared, api_token=token) as url:
         for path, item in document["paths"].items():
             for given in ({}, {"Authorization": "Bearer other"}):
                 await get(path, url=url, headers=given, status=401 if item["get"]["security"] else 200)
@@ -180,3 +181,25 @@ async def test_an_audience_is_exactly_the_users_whose_feed_shows_the_post(shared
             assert found == [str(user) for user in users if post in feeds[user]]
         sizes.append(len(found))
     assert sizes == [12, 0, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("path", "given", "meant"),
+    [
+        (FEED, "limt", "limit"),
+        (FEED, "newerThan", "newer_than"),
+        (FEED, "next_cursor", "cursor"),
+        (AUDIENCE, "cursr", "cursor"),
+        (STREAM, "lastEventId", "last_event_id"),
+    ],
+)
+async def test_a_misspelt_parameter_is_refused(shared, path, given, meant):
+    async with shared.http.get(shared.api + path.format(id=1), params={given: "5"}) as response:
+        assert response.status == 400
+        assert f"`{given}` is not a parameter. The nearest is `{meant}`" in (await response.json())["detail"]
+
+
+async def test_cache_busters_and_tracing_parameters_pass(shared):
+    names = ["_", "t", "ts", "v", "cb", "nocache", "cachebuster", "timestamp", "request_id", "client", "user_id"]
+    async with shared.http.get(shared.api + FEED.format(id=1), params=dict.fromkeys(names, "5")) as response:
+        assert response.status == 200, await response.text()
