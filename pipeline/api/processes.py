@@ -24,7 +24,7 @@ Address = tuple[socket.AddressFamily, tuple[str, int]]
 
 
 def supervise(bound: socket.socket, count: int) -> int:
-    """A process that is killed is replaced. One that exits ends them all, and gives the exit status."""
+    """A process that is stopped or killed is replaced. One that fails ends them all, and gives the exit status."""
     address: Address = (bound.family, bound.getsockname())
     bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
     signal.signal(signal.SIGTERM, signal.default_int_handler)

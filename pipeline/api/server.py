@@ -6,6 +6,7 @@ import ipaddress
 import signal
 import socket
 from contextlib import AsyncExitStack, suppress
+from functools import cache
 
 import structlog
 from aiohttp import web
@@ -35,14 +36,18 @@ def bind(settings: Settings, host: str, port: int) -> socket.socket:
         listener.bind(address)
     except OSError as error:
         listener.close()
-        raise FanlineError(f"cannot listen on {host}:{port}: {error.strerror}. Choose another --port.") from None
+        raise FanlineError(
+            f"cannot listen on {host}:{port}: {error.strerror}. Choose another --port or --host."
+        ) from None
     return listener
 
 
 async def serve(settings: Settings, listener: socket.socket) -> None:
+    """Only the first signal counts: one to the whole group comes again from the supervisor, during the drain."""
     serving = asyncio.ensure_future(_serve(settings, listener))
+    stop_once = cache(serving.cancel)
     for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
+        asyncio.get_running_loop().add_signal_handler(number, stop_once)
     with suppress(asyncio.CancelledError):
         await serving
 
