@@ -30,7 +30,7 @@ def _draw(report: Explanation) -> None:
         say(f"{post} is on its way to {feed}. To see what holds it up, run `fanline status`.", "yellow")
     else:
         say(f"{post} belongs in {feed}, and the cache lacks it.", "red")
-        say("Run `fanline wait`, in case the post or the follow is very recent, and ask again.")
+        say("Run `fanline wait`, in case Debezium has yet to deliver the post or the follow, and ask again.")
         say(f"If it is still missing, run `fanline rebuild {report.user_id} --execute`, then `fanline audit`.")
     if facts := list(_facts(report)):
         say()

@@ -1,13 +1,15 @@
 """`fanline explain`: why a post is, or is not, in a feed. It changes nothing, and needs only Postgres."""
 
 import asyncio
+from collections.abc import Awaitable
 from contextlib import suppress
-from typing import Literal
+from functools import partial
+from typing import Literal, TypeVar
 
 import msgspec
 
-from pipeline.errors import BadInput, FanlineError, Unavailable
-from pipeline.ops.tracing import Hop, trace
+from pipeline.errors import BadInput, FanlineError
+from pipeline.ops.tracing import Hop, trace, waiting_follow
 from pipeline.rules.holes import is_trusted
 from pipeline.rules.ids import Id
 from pipeline.rules.times import parse_time
@@ -17,9 +19,10 @@ from pipeline.stores.postgres.verdicts import verdicts
 from pipeline.stores.redis.windows import MOST_PULLED
 from pipeline.stores.redis.writes import pull_member
 
+T = TypeVar("T")
 Holding = Literal["holds it", "lacks it", "does not reach back to it", "is outdated", "is not cached"]
 
-_TRACE_SECONDS = 15
+_LOOK_SECONDS = 15
 
 
 class Author(msgspec.Struct):
@@ -45,7 +48,7 @@ class Storage(msgspec.Struct):
 
 
 class Explanation(msgspec.Struct):
-    """A `missing` post should be shown, and the cache does not have it. An `in flight` one is in a lane."""
+    """A `missing` post should be shown, and the cache lacks it. An `in flight` one, or its follow, is in a lane."""
 
     user_id: str
     post_id: str
@@ -58,6 +61,10 @@ class Explanation(msgspec.Struct):
     storage: Storage | None = None
     unchecked: list[str] = []
 
+    @property
+    def is_lacking(self) -> bool:
+        return self.verdict == "shown" and self.storage is not None and self.storage.loses_it
+
 
 async def explain(backend: Backend, user_id: str, post_id: str) -> Explanation:
     user = backend.layout.user_ids.parse_given(user_id, "user id")
@@ -68,33 +75,39 @@ async def explain(backend: Backend, user_id: str, post_id: str) -> Explanation:
     hidden_by = [rule for rule, passes in found.rules.items() if not passes]
     verdict: Literal["shown", "hidden"] = "shown" if found.shown else "hidden"
     report = Explanation(str(user), str(post), verdict, hidden_by, found.created_at, found.values)
-    await _add_route(backend, post, report)
-    if found.author is not None and found.entry is not None:
-        report.author = await _author(backend, found.author)
-        try:
-            report.storage = await _storage(backend, user, found.author, found.entry)
-        except Unavailable as error:
-            report.unchecked.append(f"where it is stored ({error})")
-    if found.shown and report.storage and report.storage.loses_it:
+    report.route = await _check(report, "how it was routed", trace(backend.settings, post, _ms(found.created_at)))
+    if found.author is None or found.entry is None:
+        return report
+    report.author = await _author(backend, found.author)
+    look = partial(_storage, backend, user, found.author, found.entry)
+    report.storage = await _check(report, "where it is stored", look())
+    if report.is_lacking and report.route is not None:
+        if hop := await _check(report, "the follow", waiting_follow(backend.settings, user, found.author)):
+            report.route.append(hop)
+        report.storage = await _check(report, "where it is stored", look())  # the follow may have arrived meanwhile
+    if report.is_lacking:
         report.verdict = "in flight" if any(hop.waiting for hop in report.route or ()) else "missing"
     return report
 
 
-async def _add_route(backend: Backend, post: Id, report: Explanation) -> None:
-    created_ms = None
-    with suppress(BadInput):
-        created_ms = parse_time(report.created_at or "", 0, "the post's time")
+async def _check(report: Explanation, what: str, looking: Awaitable[T]) -> T | None:
     try:
-        report.route = await asyncio.wait_for(trace(backend.settings, post, created_ms), _TRACE_SECONDS)
+        return await asyncio.wait_for(looking, _LOOK_SECONDS)
     except (FanlineError, TimeoutError) as error:
-        report.unchecked.append(f"how it was routed ({str(error) or 'Kafka did not answer'})")
+        report.unchecked.append(f"{what} ({str(error) or f'no answer in {_LOOK_SECONDS} s'})")
+        return None
+
+
+def _ms(time: str | None) -> int | None:
+    with suppress(BadInput):
+        return parse_time(time or "", 0, "the post's time")
+    return None
 
 
 async def _author(backend: Backend, author: Id) -> Author:
     most = backend.settings.pull_above + 1
-    standing = (await backend.audiences.standings([author], followers=most, writes=0, posts=0, count_pulled=True))[
-        author
-    ]
+    standings = await backend.audiences.standings([author], followers=most, writes=0, posts=0, count_pulled=True)
+    standing = standings[author]
     return Author(str(author), "pull" if standing.pulled else "push", standing.pinned, standing.followers)
 
 

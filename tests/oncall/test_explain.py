@@ -1,7 +1,9 @@
 import pytest
 
+from pipeline.ops import controls
 from pipeline.ops.explain import explain
 from tests.oncall.helpers import hold_back, lose, paused, printed, refusing_address, report, unlist, until_exact
+from tests.support.waiting import eventually
 
 HIDING = [
     ("UPDATE posts SET is_private = true WHERE id = {post}", "NOT p.is_private"),
@@ -59,3 +61,35 @@ async def test_it_needs_only_postgres_and_refuses_bad_ids(site):
         found = await report(site, "explain", 50, post, **down)
     assert (found["verdict"], len(found["unchecked"])) == ("shown", 2)
     assert "post id must be" in (await report(site, "explain", 50, "1 OR true", code=2))["error"]
+
+
+async def test_a_post_that_waits_for_a_follow_or_a_change_of_mode_is_in_flight(site, cast):
+    async def state_of(post):
+        found = await explain(site.backend, str(cast.reader), post)
+        return found.verdict, [hop.stage for hop in found.route if hop.waiting]
+
+    async def until_waiting(post, stage):
+        async def is_waiting():
+            return await state_of(post) == ("in flight", [stage])
+
+        await eventually(is_waiting)
+
+    stranger, rising = cast.reader + 50, cast.reader + 51
+    await site.add_users([stranger])
+    await site.follow(cast.reader, rising)
+    (old,), (lost,) = await site.post(stranger), await site.post(cast.author)
+    await site.wait()
+    await site.stop_workers()
+    await lose(site, cast.reader, lost)
+    await site.follow(cast.reader, stranger)
+    await controls.pin(site.backend, str(rising), pulled=True)
+    (pulled,) = await site.post(rising)
+    async with paused(site, "backfill"):
+        async with paused(site, "follows"):
+            await site.start_worker()
+            await until_waiting(old, "follows")
+            await until_waiting(pulled, "follows")
+            assert await state_of(lost) == ("missing", [])
+        await until_waiting(pulled, "backfill")
+    await controls.unpin(site.backend, str(rising))
+    await printed(site, "rebuild", cast.reader, "--execute")
