@@ -1,11 +1,9 @@
 """`fanline audit`."""
 
-from contextlib import suppress
-
 import click
 
 from pipeline.cli.exporting import PORT, exporting, host_option
-from pipeline.cli.render import json_option, progress, say, show, table
+from pipeline.cli.render import json_option, print_report, progress, say, show, table
 from pipeline.cli.running import run_job, run_until_stopped
 from pipeline.ops import audit as auditing
 from pipeline.patience import patiently
@@ -31,8 +29,7 @@ def audit(
     options = auditing.Options(sample, repair, timeout)
 
     def tell(report: auditing.Audit) -> None:
-        with suppress(SystemExit):
-            show(report, as_json, _draw, ok=report.ok)
+        print_report(report, as_json, _draw, ok=report.ok)
 
     async def serve(settings: Settings) -> None:
         async with exporting(host, port):

@@ -9,16 +9,15 @@ from typing import Any, TypeVar
 
 import click
 import msgspec
+from rich import progress as bars
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 from rich.text import Text
 
 from pipeline.errors import FanlineError
+from pipeline.ops.pacing import Progress
 
 Report = TypeVar("Report")
-Advance = Callable[[int, int], None]
-"""Takes how much is done so far, and how much there is in all."""
 
 _PLAIN_PROGRESS_SECONDS = 5
 _UNWRAPPED = 10_000
@@ -40,13 +39,17 @@ def json_option(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def show(report: Report, as_json: bool, draw: Callable[[Report], None], *, ok: bool = True) -> None:
-    """Print a report as JSON, with an `ok` field, or through `draw`. Exit 1 unless it is `ok`."""
+    """Print a command's last report, and exit 1 unless it is `ok`."""
+    print_report(report, as_json, draw, ok=ok)
+    if not ok:
+        sys.exit(1)
+
+
+def print_report(report: Report, as_json: bool, draw: Callable[[Report], None], *, ok: bool) -> None:
     if as_json:
         print_json({"ok": ok, **msgspec.to_builtins(report)})
     else:
         draw(report)
-    if not ok:
-        sys.exit(1)
 
 
 def print_json(value: object) -> None:
@@ -72,18 +75,18 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 @contextmanager
-def progress(label: str) -> Iterator[Advance]:
+def progress(label: str) -> Iterator[Progress]:
     """A bar on stderr; without a terminal, a line every few seconds."""
     if not sys.stderr.isatty():
         yield _plain_progress(label)
         return
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+    columns = (*bars.Progress.get_default_columns(), bars.MofNCompleteColumn())
+    with bars.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(label, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def _plain_progress(label: str) -> Advance:
+def _plain_progress(label: str) -> Progress:
     last = time.monotonic()
 
     def advance(done: int, total: int) -> None:

@@ -1,13 +1,13 @@
 """`fanline status`."""
 
 import asyncio
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 
 import click
 from rich.filesize import decimal
 
 from pipeline.cli.exporting import PORT, exporting, host_option
-from pipeline.cli.render import json_option, say, show, table
+from pipeline.cli.render import json_option, print_report, say, show, table
 from pipeline.cli.running import run, run_until_stopped
 from pipeline.errors import UsageError
 from pipeline.ops.gauges import keep_gauges
@@ -53,8 +53,7 @@ async def _watch(settings: Settings, as_json: bool) -> None:
             report = await monitor.measure()
             if not as_json:
                 click.clear()
-            with suppress(SystemExit):
-                show(report, as_json, _draw, ok=not report.problems)
+            print_report(report, as_json, _draw, ok=not report.problems)
             await asyncio.sleep(_WATCH_SECONDS)
 
 

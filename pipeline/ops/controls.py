@@ -6,6 +6,7 @@ import msgspec
 
 from pipeline.config import nearest
 from pipeline.errors import FanlineError, UsageError
+from pipeline.settings import Settings
 from pipeline.stages.lanes import lanes
 from pipeline.stores.backend import Backend
 from pipeline.stores.postgres.controls import Controls
@@ -39,9 +40,13 @@ async def unpin(backend: Backend, author_id: str) -> Pin:
     return Pin(str(author), "pull" if await backend.ledger.pulled_among([author]) else "push", pinned=False)
 
 
-async def set_paused(backend: Backend, stage: str, *, paused: bool) -> Pause:
-    if stage not in (known := lanes(backend.settings)):
+def check_stage(stage: str, settings: Settings) -> None:
+    if stage not in (known := lanes(settings)):
         raise UsageError(f"`{stage[:80]}` is not a stage. {nearest(stage, known)} The stages: {', '.join(known)}.")
+
+
+async def set_paused(backend: Backend, stage: str, *, paused: bool) -> Pause:
+    check_stage(stage, backend.settings)
     return Pause(stage, paused, await _controls(backend).set_paused(stage, paused=paused))
 
 

@@ -10,10 +10,9 @@ from pipeline.errors import FanlineError, UsageError
 from pipeline.ops.pacing import Pace, Progress
 from pipeline.rules.batches import slices
 from pipeline.rules.ids import Id
-from pipeline.rules.window import fill_size
 from pipeline.stores.backend import Backend
+from pipeline.stores.building import build_feed, build_timelines
 from pipeline.stores.postgres.people import first_unknown, sample_followers
-from pipeline.stores.redis.keys import Kind
 from pipeline.stores.redis.windows import MOST_PULLED
 
 MOST_USERS = 5_000_000
@@ -58,8 +57,7 @@ async def rebuild(backend: Backend, users: list[Id], progress: Progress, *, rate
 
     async def one(user: Id) -> None:
         await pace.admit()
-        pulled = await rebuild_feed(backend, user)
-        new = [author for author in pulled if author not in authors] if len(pulled) <= MOST_PULLED else []
+        new = list(set(await rebuild_feed(backend, user)) - authors)
         authors.update(new)
         await rebuild_timelines(backend, new)
         report.feeds, report.timelines = report.feeds + 1, len(authors)
@@ -73,20 +71,14 @@ async def rebuild(backend: Backend, users: list[Id], progress: Progress, *, rate
     return report
 
 
-async def rebuild_feed(backend: Backend, user: Id) -> Sequence[Id]:
-    """Returns the pulled authors whom the user follows."""
-    windows = backend.windows
-    (seen,) = await windows.feeds([user])
-    tokens = await windows.begin(Kind.FEED, {user: seen.window if seen else None})
-    built = await backend.candidates.feed(user, fill_size(backend.settings.feed_cap))
-    if tokens:  # otherwise a reader has just rebuilt it
-        await windows.seal(Kind.FEED, user, tokens[user], built)
-    return built.pulled
+async def rebuild_feed(backend: Backend, user: Id) -> list[Id]:
+    """Returns the authors whose timelines the feed merges."""
+    await build_feed(backend, user, (await backend.windows.feeds([user]))[0])
+    (feed,) = await backend.windows.feeds([user])
+    merged = feed.pulled if feed and len(feed.pulled) <= MOST_PULLED else []
+    return [backend.layout.user_ids.parse(member.decode()) for member in merged]
 
 
 async def rebuild_timelines(backend: Backend, authors: Sequence[Id]) -> None:
-    windows, size = backend.windows, fill_size(backend.settings.feed_cap)
     for some in slices(authors, _TIMELINES_AT_ONCE):
-        tokens = await windows.begin(Kind.TIMELINE, dict(zip(some, await windows.timelines(some), strict=True)))
-        for author, built in zip(tokens, await backend.candidates.timelines(list(tokens), size), strict=True):
-            await windows.seal(Kind.TIMELINE, author, tokens[author], built)
+        await build_timelines(backend, dict(zip(some, await backend.windows.timelines(some), strict=True)))

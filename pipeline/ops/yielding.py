@@ -8,8 +8,7 @@ from pipeline.stores.backend import Backend
 from pipeline.stores.kafka.backlogs import backlogs
 from pipeline.stores.kafka.broker import Broker
 
-_FIRST_LANES = ("posts", "route", "deliver")
-_SECONDS = 1  # how often it looks at the first lanes, and how late they may be
+_SECONDS = 1  # how often it looks at the urgent lanes, and how late they may be
 
 
 class Yielding:
@@ -29,6 +28,6 @@ class Yielding:
 
     async def _posts_are_late(self) -> bool:
         known, paused = lanes(self._backend.settings), (await self._backend.ledger.state()).paused
-        live = {known[name].group: known[name].topics for name in _FIRST_LANES if name not in paused}
+        live = {lane.group: lane.topics for lane in known.values() if lane.is_urgent and lane.name not in paused}
         found = await backlogs(self._broker, live) if live else {}
         return any(lane.members and lane.age > _SECONDS for lane in found.values())

@@ -1,0 +1,24 @@
+"""Building windows from Postgres. Each is begun first, so that it receives writes while its query runs."""
+
+from pipeline import metrics
+from pipeline.rules.ids import Id
+from pipeline.rules.window import Window, fill_size
+from pipeline.stores.backend import Backend
+from pipeline.stores.redis.keys import Kind
+from pipeline.stores.redis.windows import Feed
+
+
+async def build_feed(backend: Backend, user: Id, seen: Feed | None) -> None:
+    """Replace the feed as it was `seen`, unless another builder has done so since."""
+    for token in (await backend.windows.begin(Kind.FEED, {user: seen.window if seen else None})).values():
+        built = await backend.candidates.feed(user, fill_size(backend.settings.feed_cap))
+        await backend.windows.seal(Kind.FEED, user, token, built)
+        metrics.REBUILDS.labels("feed").inc()
+
+
+async def build_timelines(backend: Backend, seen: dict[Id, Window | None]) -> None:
+    tokens = await backend.windows.begin(Kind.TIMELINE, seen)
+    built = await backend.candidates.timelines(list(tokens), fill_size(backend.settings.feed_cap))
+    for (author, token), contents in zip(tokens.items(), built, strict=True):
+        await backend.windows.seal(Kind.TIMELINE, author, token, contents)
+    metrics.REBUILDS.labels("timeline").inc(len(tokens))
