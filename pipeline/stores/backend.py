@@ -67,7 +67,7 @@ class Backend:
             raise Unavailable(f"the tables no longer fit the mapping. {error}") from None
         if sql.layout.rules != self.layout.rules:
             raise Unavailable("the tables' ids are of another kind now. Run `fanline init`, and restart.")
-        altered, retimed = sql.layout != self.layout, sql.time_type != self.sql.time_type
+        altered, retimed = sql.layout.relations != self.layout.relations, sql.time_type != self.sql.time_type
         if altered:
             self._use(sql)
             structlog.get_logger().info("followed a migration")

@@ -72,12 +72,18 @@ async def test_killed_and_restarted_with_processes_started_and_stopped_meanwhile
 
 
 async def test_a_failed_task_is_restarted(site):
-    """Debezium gives up for good when its publication is missing. Nothing is written meanwhile."""
+    """Debezium gives up for good when its publication is missing. Nothing may be written meanwhile."""
+
+    async def has_failed():
+        return (await Connect(site.settings).status()).state == "FAILED"
+
+    await site.stop_workers()
     await stop_connector(site)
     await site.db.execute(f"ALTER PUBLICATION {site.name} RENAME TO aside")
     await ask_connect(site, "PUT", "resume")
-    await site.workers[0].until_logged("restarting the connector")
+    await eventually(has_failed, 60)
     await site.db.execute(f"ALTER PUBLICATION aside RENAME TO {site.name}")
+    await (await site.start_worker()).until_logged("restarting the connector")
     async with drill(site, seed=1):
         await delivery(site, "the cause of a failed task was removed")
 

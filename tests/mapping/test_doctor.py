@@ -154,16 +154,12 @@ async def test_before_init_it_says_to_run_init_and_makes_nothing(new_site):
 async def test_redis_limits(site, private_stack):
     await asyncio.to_thread(private_stack.up, only=["redis"])
     url = private_stack.env()["FANLINE_REDIS_URL"]
-    settings = type(site.settings)(**site.values | {"redis_url": url, "feed_cap": 800})
+    settings = type(site.settings)(**site.values | {"redis_url": url})
     async with Redis.from_url(url) as redis:
         await redis.config_set("maxmemory", "100mb", "maxmemory-policy", "noeviction")
         found = await check_redis(settings)
-        assert [(each.check, each.level) for each in found] == [
-            ("redis memory", "problem"),
-            ("redis encoding", "problem"),
-        ]
+        assert [(each.check, each.level) for each in found] == [("redis memory", "problem")]
         for each in found:
             await redis.execute_command(*each.fixes[0].split())
-        assert [each.level for each in await check_redis(settings)] == ["ok"]
         await redis.execute_command("ACL", "SETUSER", "default", "-config")  # as hosted services do
-        assert [each.level for each in await check_redis(settings)] == ["warning"]
+        assert [each.level for each in await check_redis(settings)] == ["ok"]

@@ -68,7 +68,10 @@ async def foreign_publication(db: Database, settings: Settings) -> Publication |
     return min(found, key=lambda each: len(each.lacks(settings)), default=None)
 
 
-def statements_for(publication: Publication | None, settings: Settings, options: str = _OPTIONS) -> list[str]:
+async def repairs(db: Database, settings: Settings) -> list[str]:
+    """It leaves out no column: with REPLICA IDENTITY FULL that would make the application's updates fail."""
+    publication, guarded = await own_publication(db, settings), (await describe_server(db)).version >= GUARDS_GENERATED
+    options = _OPTIONS + (", publish_generated_columns = stored" if guarded else "")
     name, tables = quote(settings.namespace), listed(published_tables(settings))
     create = f"CREATE PUBLICATION {name} FOR TABLE {tables} WITH ({options})"
     if publication is None:
@@ -78,13 +81,6 @@ def statements_for(publication: Publication | None, settings: Settings, options:
     if publication.faults(settings):
         return [f"ALTER PUBLICATION {name} SET TABLE {tables}", f"ALTER PUBLICATION {name} SET ({options})"]
     return []
-
-
-async def repairs(db: Database, settings: Settings) -> list[str]:
-    """It leaves out no column: with REPLICA IDENTITY FULL that would make the application's updates fail."""
-    guarded = (await describe_server(db)).version >= GUARDS_GENERATED
-    options = _OPTIONS + (", publish_generated_columns = stored" if guarded else "")
-    return statements_for(await own_publication(db, settings), settings, options)
 
 
 def statement_to_add(publication: Publication, settings: Settings) -> str:
