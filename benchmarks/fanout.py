@@ -5,6 +5,7 @@ from benchmarks.recipe import Recipe
 from benchmarks.world import Row, check_exact, post_each, timed, until_delivered, users, warm
 from pipeline.concurrency import for_each
 from pipeline.stores.redis.keys import Kind
+from pipeline.stores.redis.writes import Addition
 
 READERS = 15_000
 FOLLOWS = 30  # of each size of author, for each reader
@@ -37,7 +38,7 @@ def graph():
 async def _script_alone(site, audiences):
     """Inserts a second with no pipeline before Redis. The entries are of no post, so this comes last."""
     codec, now = site.backend.layout.entries, await site.backend.db.value("SELECT now()")
-    jobs = [[(Kind.FEED, followers, codec.encode(now + n, n))] for n, followers in enumerate(audiences * 2)]
+    jobs = [[Addition(Kind.FEED, some, codec.encode(now + n, n), True)] for n, some in enumerate(audiences * 2)]
     return 2 * sum(map(len, audiences)) / await timed(for_each(jobs, site.backend.writes.push, 4))
 
 

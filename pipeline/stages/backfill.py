@@ -8,18 +8,17 @@ import msgspec
 from pipeline.precedence import give_way
 from pipeline.rules.ids import Id
 from pipeline.rules.window import fill_size
+from pipeline.stages.couples import Couple, Readers, by_author, listings
 from pipeline.stages.stage import Stage
 from pipeline.stores.kafka.client import Record
 from pipeline.stores.postgres.rereads import Follow
 from pipeline.stores.redis.keys import Kind
-from pipeline.stores.redis.writes import Pair, pull_member
+from pipeline.stores.redis.writes import Addition, pull_member
 from schemas.events import FeedChanged
 from schemas.messages import AuthorPulled, Decoder, FollowChanged
 from schemas.topics import Outgoing, Topic
 
 _decode = Decoder[FollowChanged | AuthorPulled](FollowChanged | AuthorPulled)
-
-Readers = dict[Id, list[Id]]  # by author
 
 
 class Job(NamedTuple):
@@ -55,51 +54,52 @@ class Backfill(Stage[Job]):
             if message.last is None:
                 ranges.append(msgspec.structs.replace(message, first=str(page[0]), last=str(page[-1])))
             else:
-                await self.backend.writes.push([(Kind.PULL_LIST, page, pull_member(job.author))])
+                await self.backend.writes.push([Addition(Kind.PULL_LIST, page, pull_member(job.author))])
         return [each.to(Topic.BACKFILL) for each in ranges]
 
     async def _follows(self, jobs: list[Job]) -> list[Outgoing]:
         if not jobs:
             return []
         pairs = list({(job.first, job.author) for job in jobs})
-        follows = dict(zip(pairs, await self.backend.rereads.follows(pairs), strict=True))
         active = set(await self.backend.writes.existing(Kind.FEED, list({user for user, _ in pairs})))
-        pushed: Readers = {}
-        pulled: Readers = {}
-        left: Readers = {}
-        for (user, author), follow in follows.items():
-            if user in active:
-                group = left if not follow.counts else pulled if follow.pulled else pushed
-                group.setdefault(author, []).append(user)
-        await self._merge(pushed, pulled)
-        await self._unmerge(left)
+        follows: dict[Couple, Follow] = {}
+        while pairs:
+            pairs = await self._settle(pairs, active, follows)
         await give_way()
         return [event for job in jobs for event in self._events(job, follows[job.first, job.author])]
 
-    async def _merge(self, pushed: Readers, pulled: Readers) -> None:
-        """The posts are read after the mode: if it changes between, its own job finds these followers."""
+    async def _settle(self, pairs: list[Couple], active: set[Id], follows: dict[Couple, Follow]) -> list[Couple]:
+        """Returns the pairs to go over again. An author leaves a pull list only after their posts are copied.
+
+        The look comes before the mode is read, so the job of a later change of mode is never undone.
+        """
         writes = self.backend.writes
-        await writes.push([(Kind.PULL_LIST, users, pull_member(author)) for author, users in pulled.items()])
+        members = {(user, pull_member(author)): (user, author) for user, author in pairs if user in active}
+        listed = await writes.look(
+            Kind.PULL_LIST, [(users, [pull_member(author)]) for author, users in by_author(members.values()).items()]
+        )
+        follows.update(zip(pairs, await self.backend.rereads.follows(pairs), strict=True))
+        followed = {pair for pair in members.values() if follows[pair].counts}
+        pulled = {pair for pair in followed if follows[pair].pulled}
+        await writes.push(listings(pulled))
+        await self._merge(by_author(followed - pulled))
+        await self._unmerge(by_author(set(members.values()) - followed))
+        unwanted = {member: seen for member, seen in listed.items() if members[member] not in pulled}
+        return [members[member] for member in await writes.sweep(Kind.PULL_LIST, unwanted)]
+
+    async def _merge(self, pushed: Readers) -> None:
+        """The posts are read after the mode: if it changes between, its own job finds these followers."""
         if pushed:
             recent = await self.backend.candidates.timelines(list(pushed), fill_size(self.settings.feed_cap))
-            await writes.merge(
+            await self.backend.writes.merge(
                 (Kind.FEED, users, built.fill) for users, built in zip(pushed.values(), recent, strict=True)
             )
 
     async def _unmerge(self, left: Readers) -> None:
-        if not left:
-            return
-        backend = self.backend
-        recent = await backend.candidates.timelines(list(left), self.settings.feed_cap)
-        posts = [(users, built.fill.entries) for users, built in zip(left.values(), recent, strict=True)]
-        await backend.writes.remove(Kind.FEED, posts, backend.rereads.held_by_feeds)
-        authors = [(users, [pull_member(author)]) for author, users in left.items()]
-        await backend.writes.remove(Kind.PULL_LIST, authors, self._still_followed)
-
-    async def _still_followed(self, marked: list[Pair]) -> set[Pair]:
-        pairs = [(user, self.user_ids.parse(member.decode())) for user, member in marked]
-        follows = await self.backend.rereads.follows(pairs)
-        return {pair for pair, follow in zip(marked, follows, strict=True) if follow.counts}
+        if left:
+            recent = await self.backend.candidates.timelines(list(left), self.settings.feed_cap)
+            posts = [(users, built.fill.entries) for users, built in zip(left.values(), recent, strict=True)]
+            await self.backend.writes.remove(Kind.FEED, posts, self.backend.rereads.held_by_feeds)
 
     def _events(self, job: Job, follow: Follow) -> list[Outgoing]:
         message = job.message

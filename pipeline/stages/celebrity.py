@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pipeline import metrics
 from pipeline.rules.ids import Id
 from pipeline.stages.announcing import News, announce_when_due
-from pipeline.stages.placing import place
+from pipeline.stages.placing import Placement, place
 from pipeline.stages.stage import Stage, seconds_since
 from pipeline.stores.kafka.client import Record
 from pipeline.stores.postgres.audiences import Range
@@ -23,7 +23,7 @@ class Celebrity(Stage[tuple[Id, PostChanged]]):
     async def handle(self, items: Sequence[tuple[Id, PostChanged]]) -> None:
         nobody = self.user_ids.lowest
         found = await self.backend.audiences.deliveries([Range(post, nobody, nobody) for post, _ in items], 0)
-        await place(self.backend, [(Kind.TIMELINE, [post.author], post) for post in found if post])
+        await place(self.backend, [Placement(Kind.TIMELINE, [post.author], post) for post in found if post])
         for _, message in items:
             metrics.COMMIT_TO_FEED.labels(self.name).observe(seconds_since(message.at))
         news = [News(post, "pulled") for post, message in items if message.cause == "new"]

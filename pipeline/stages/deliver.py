@@ -15,7 +15,7 @@ from pipeline.precedence import give_way, should_hold_back
 from pipeline.rules.batches import by_weight
 from pipeline.rules.ids import Id
 from pipeline.stages.announcing import News, announce, announce_when_due
-from pipeline.stages.placing import place
+from pipeline.stages.placing import Placement, place
 from pipeline.stages.stage import Stage, seconds_since
 from pipeline.stores.kafka.client import Record
 from pipeline.stores.postgres.audiences import Delivery, Range
@@ -74,8 +74,11 @@ class Deliver(Stage[Job]):
 
     async def _write(self, standing: list[tuple[Job, Delivery]]) -> list[Outgoing]:
         size = self.settings.chunk_size
-        feeds = [(Kind.FEED, post.followers[:size], post) for _, post in standing]
-        timelines = [(Kind.TIMELINE, [post.author], post) for job, post in standing if job.chunk.first is None]
+        feeds = [
+            Placement(Kind.FEED, post.followers[:size], post, job.chunk.announce and not self.replaying)
+            for job, post in standing
+        ]
+        timelines = [Placement(Kind.TIMELINE, [post.author], post) for job, post in standing if job.chunk.first is None]
         reached = (await place(self.backend, feeds + timelines))[: len(feeds)]
         metrics.FEED_INSERTS.labels(self.name).inc(sum(map(len, reached)))
         delay, news = metrics.COMMIT_TO_FEED.labels(self.name), []

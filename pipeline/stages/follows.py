@@ -5,6 +5,7 @@ from typing import Literal
 
 from pipeline.rules.history import Past
 from pipeline.rules.ids import Id, IdCodec
+from pipeline.stages.couples import Couple, listings
 from pipeline.stages.normalising import REMOVALS, WRITES, Captured, Normalising, id_in
 from pipeline.stores.kafka.names import TopicNames
 from schemas.debezium import Op, RowChange
@@ -29,7 +30,9 @@ class Follows(Normalising):
         return False
 
     async def translate(self, items: Sequence[Captured], epoch: int) -> list[Outgoing]:
+        """A newly followed author is pulled until `backfill` has copied their posts."""
         jobs: list[Outgoing] = []
+        begun: list[Couple] = []
         for item in items:
             change = item.change
             if item.topic == self._modes_topic:
@@ -37,14 +40,13 @@ class Follows(Normalising):
                 if change.op in WRITES and (change.after or {}).get("pulled"):
                     jobs.append(AuthorPulled(author_id=str(item.ids[0]), at=item.at).to(Topic.BACKFILL))
             elif change.op in WRITES or change.op in REMOVALS:
-                past = self.history.observe(item.key, change, epoch)
-                jobs += [
-                    FollowChanged(user_id=str(user), author_id=str(author), announce=news, at=item.at).to(
-                        Topic.BACKFILL, str(user)
-                    )
-                    for (user, author), news in self._pairs(item, past)
-                    if user is not None and author is not None
-                ]
+                for (user, author), news in self._pairs(item, self.history.observe(item.key, change, epoch)):
+                    if user is not None and author is not None:
+                        job = FollowChanged(user_id=str(user), author_id=str(author), announce=news, at=item.at)
+                        jobs.append(job.to(Topic.BACKFILL, job.user_id))
+                        if "follow" in news and not self.replaying:
+                            begun.append((user, author))
+        await self.backend.writes.push(listings(begun))
         return jobs
 
     def _pairs(self, item: Captured, past: Past) -> Iterator[tuple[tuple[Id | None, ...], _News]]:

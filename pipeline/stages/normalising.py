@@ -67,6 +67,9 @@ class Normalising(Stage[Captured]):
         return Captured(record.topic, record.key, change, tuple(ids), change.at or record.timestamp)
 
     async def handle(self, items: Sequence[Captured]) -> None:
+        if self.layout is not self.backend.layout:  # the application has altered its tables
+            self.layout = self.backend.layout
+            self.set_up()
         changes = [item.change for item in items]
         awaited = {
             change.txid

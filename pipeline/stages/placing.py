@@ -1,6 +1,7 @@
 """Putting posts into windows: as entries, or for a post dated far ahead, as an earlier expiry."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from pipeline.rules.entries import END
 from pipeline.rules.ids import Id
@@ -8,13 +9,21 @@ from pipeline.rules.window import Fill
 from pipeline.stores.backend import Backend
 from pipeline.stores.postgres.audiences import Delivery
 from pipeline.stores.redis.keys import Kind
+from pipeline.stores.redis.writes import Addition
 
 
-async def place(backend: Backend, jobs: Sequence[tuple[Kind, Sequence[Id], Delivery]]) -> list[list[Id]]:
+class Placement(NamedTuple):
+    kind: Kind
+    owners: Sequence[Id]
+    post: Delivery
+    is_new: bool = False
+
+
+async def place(backend: Backend, jobs: Sequence[Placement]) -> list[list[Id]]:
     """Returns, for each job, the owners whose window holds the post now."""
-    later = [(kind, owners, Fill([], END, post.expires_ms)) for kind, owners, post in jobs if post.expires_ms]
-    if later:
-        await backend.writes.merge(later)
+    await backend.writes.merge(
+        (kind, owners, Fill([], END, post.expires_ms)) for kind, owners, post, _ in jobs if post.expires_ms
+    )
     return await backend.writes.push(
-        [(kind, () if post.expires_ms else owners, post.entry) for kind, owners, post in jobs]
+        [Addition(kind, () if post.expires_ms else owners, post.entry, new) for kind, owners, post, new in jobs]
     )

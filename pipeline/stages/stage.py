@@ -16,7 +16,7 @@ T = TypeVar("T")
 class Stage(ABC, Generic[T]):
     def __init__(self, name: str, backend: Backend, out: Sender, *, replaying: bool = False) -> None:
         self.name, self.backend, self.out, self.replaying = name, backend, out, replaying
-        self.settings = backend.settings
+        self.settings, self.layout = backend.settings, backend.layout
         self.user_ids, self.post_ids = backend.layout.user_ids, backend.layout.post_ids
         self.set_up()
 

@@ -100,11 +100,11 @@ async def test_failover_to_a_replica_that_missed_writes(site):
         await master.client_kill_filter(_type="replica")
         (post,) = await site.post(PROBE_AUTHOR)
         await site.wait()
-        held = await master.zcard(site.key(PROBE_READER))
+        held = await master.llen(site.key(PROBE_READER))
         site.stack.kill(name)
         await eventually(is_promoted)
         await eventually(lambda: serves(replica))
-        assert await replica.zcard(site.key(PROBE_READER)) == held - 1
+        assert await replica.llen(site.key(PROBE_READER)) == held - 1
         await delivery(site, "a replica took over")
         await asyncio.to_thread(site.stack.start, name)
     assert post in await site.stored(PROBE_READER)

@@ -10,6 +10,7 @@ from pipeline.reader.timelines import Timelines
 from pipeline.stores.redis.keys import Kind
 from schemas.topics import Topic
 from tests.exact.sites import first_page, messages, open_site
+from tests.support.waiting import eventually
 
 
 async def post_one_by_one(site, author, count):
@@ -93,8 +94,29 @@ async def test_a_follow_brings_the_authors_posts_and_an_unfollow_takes_them_out(
     assert (await site.backend.windows.feeds([user]))[0].pulled == []
 
 
+async def test_a_new_follow_is_pulled_until_its_posts_are_copied(site, ids):
+    user, author = ids[:2]
+    await site.add_users([user, author])
+    posts = await site.post(author, 2)
+    await site.wait()
+    await site.assert_exact(user)
+
+    async def pull_list():
+        return (await site.backend.windows.feeds([user]))[0].pulled
+
+    assert (await site.fanline("pause", "backfill")).code == 0
+    try:
+        await asyncio.sleep(1.2)  # a worker looks for pauses twice a second
+        await site.follow(user, author)
+        await eventually(pull_list)
+        assert (await first_page(site, user), await site.stored(user)) == (posts[::-1], [])
+    finally:
+        await site.fanline("resume", "backfill")
+    await site.wait()
+    assert (await pull_list(), await site.stored(user)) == ([], posts[::-1])
+
+
 async def test_windows_stay_within_the_default_cap_and_compact(stack, tmp_path):
-    """Redis never makes a set compact again once it has held 129 members, so a moment's excess would show."""
     async with open_site(stack.env(), tmp_path, feed_cap=128) as site:
         await site.follow([1, 4], 2)
         await site.follow([1, *range(10, 21)], 9)
@@ -108,8 +130,8 @@ async def test_windows_stay_within_the_default_cap_and_compact(stack, tmp_path):
         await site.settle()
         await site.assert_exact(1, 4, limit=50)
         for key in (site.key(1), site.key(4), site.key(9, Kind.TIMELINE)):
-            assert 64 <= await site.redis.zcard(key) <= 128
-            assert await site.redis.object("encoding", key) == b"listpack"
+            assert 64 <= await site.redis.llen(key) <= 128
+            assert await site.redis.memory_usage(key) < 2800
 
 
 async def test_a_read_after_the_epoch_rose_does_not_share_an_earlier_fetch(site, cast, monkeypatch):

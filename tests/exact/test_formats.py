@@ -1,4 +1,4 @@
-"""What format 1 left in Kafka, in Redis and with clients still opens. The samples are never edited."""
+"""What each released format left in Kafka, in Redis and with clients still opens. The samples are never edited."""
 
 from types import SimpleNamespace
 
@@ -8,6 +8,8 @@ import pytest
 from pipeline.errors import FanlineError
 from pipeline.stages.lanes import lanes
 from pipeline.stages.processing import attempt
+from pipeline.stores.redis.keys import Kind
+from pipeline.stores.redis.writes import Addition
 from schemas.messages import AuthorCounted, Decoder
 from tests.exact.samples import MESSAGES, STANDING
 from tests.exact.sites import Sink, first_page, open_site
@@ -57,7 +59,26 @@ async def test_windows_are_served_as_they_are(site):
         ("t1:{9}:9", b"C" + token + epoch, {ENTRIES[1]: 0}),
     ]:
         await site.redis.zadd(f"{site.name}:{key}", {marker: MARKER_SCORE, **members})
+        await site.redis.expire(f"{site.name}:{key}", 600)
     assert await first_page(site, 1) == ["3", "2", "1"]
+    assert 0 < await site.redis.ttl(site.key(1)) <= 600
+
+
+async def test_windows_take_writes_and_keep_their_floor(site):
+    token, epoch = bytes.fromhex(site.backend.layout.rules) + b"8 random", (await site.epoch()).to_bytes(8)
+    await site.redis.zadd(site.key(5, Kind.TIMELINE), {b"C" + token + epoch + ENTRIES[2]: MARKER_SCORE, ENTRIES[1]: 0})
+    await site.redis.expire(site.key(5, Kind.TIMELINE), 600)
+    assert await site.backend.writes.push([Addition(Kind.TIMELINE, [4, 5], ENTRIES[0], is_new=True)]) == [[5]]
+    (window,) = await site.backend.windows.timelines([5])
+    assert (window.complete, window.floor, window.entries) == (True, ENTRIES[2], ENTRIES[:2])
+
+
+async def test_windows_in_lists_are_served_as_they_are(site):
+    token, epoch = bytes.fromhex(site.backend.layout.rules) + b"8 random", (await site.epoch()).to_bytes(8)
+    await site.db.execute("INSERT INTO users (id) VALUES (6); INSERT INTO follows VALUES (6, 2), (6, 9)")
+    await site.redis.rpush(f"{site.name}:f1:{{6}}:6", b"C" + token + epoch + b"rev.", *ENTRIES, ENTRIES[0])
+    await site.redis.rpush(f"{site.name}:p1:{{6}}:6", b"B" + token + bytes(12))
+    assert await first_page(site, 6) == ["3", "2", "1"]
 
 
 async def test_cursors_go_on_where_they_left_off(site):

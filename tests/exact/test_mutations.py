@@ -9,13 +9,13 @@ from pipeline.rules import window
 from pipeline.stores.postgres.fragments import Fragments
 from pipeline.stores.postgres.ledger import Ledger
 from pipeline.stores.postgres.rereads import Rereads
-from pipeline.stores.redis import writes
+from pipeline.stores.redis import calls
 from pipeline.stores.redis.writes import WindowWrites
 from tests.exact.simulator.checks import Leaked, Missing, Wrong
 from tests.exact.simulator.simulation import Simulation
 from tests.exact.sites import keys_of, open_site
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = pytest.mark.timeout(120)
 
 
 def edit_lua(patch, old, new):
@@ -26,7 +26,7 @@ def edit_lua(patch, old, new):
         return ("EVAL", source.replace(old, new), len(keys), *keys, *args)
 
     assert any(old in each.read_text() for each in folder.iterdir()), f"no script has {old!r}"
-    patch.setattr(writes, "script", script)
+    patch.setattr(calls, "script", script)
 
 
 def rule_1_a_removal_believes_its_event(patch):
@@ -37,7 +37,7 @@ def rule_1_a_removal_believes_its_event(patch):
 
 
 def rule_2_a_trim_leaves_the_floor(patch):
-    edit_lua(patch, "return kept, raise_floor(key, kept, floor)", "return kept, floor_of(marker_of(key))")
+    edit_lua(patch, "revised(dropped[1], newest)", "revised(dropped[1], '')")
 
 
 def rule_2_a_merge_trusts_the_deepest_window(patch):
@@ -49,14 +49,14 @@ def rule_2_a_merge_trusts_the_deepest_window(patch):
 
 
 def rule_3_a_write_creates_a_window(patch):
-    edit_lua(patch, "if size == 0 then", "if false then")
+    edit_lua(patch, "'RPUSHX'", "'RPUSH'")
 
 
-def rule_4_removal_has_no_tombstone(patch):
+def rule_4_removal_takes_what_came_back(patch):
     async def remove(self, kind, jobs, still_held):
         pairs = [(owner, member) for owners, members in jobs for owner in owners for member in members]
         if gone := pairs and set(pairs) - await still_held(pairs):
-            await self._client.run([("ZREM", self._keys.one(kind, owner), member) for owner, member in gone])
+            await self.sweep(kind, await self.look(kind, [([owner], [member]) for owner, member in gone]))
 
     patch.setattr(WindowWrites, "remove", remove)
 
@@ -85,7 +85,7 @@ async def site(stack, tmp_path_factory):
         (rule_2_a_trim_leaves_the_floor, Missing),
         (rule_2_a_merge_trusts_the_deepest_window, Missing),
         (rule_3_a_write_creates_a_window, Leaked),
-        (rule_4_removal_has_no_tombstone, Missing),
+        (rule_4_removal_takes_what_came_back, Missing),
         (rule_5_a_read_trusts_what_is_stored, Wrong),
         (rule_6_a_lost_record_leaves_the_epoch, Missing),
     ],

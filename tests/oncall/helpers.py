@@ -30,12 +30,12 @@ async def printed(site, *args, code=0, **variables):
 
 async def lose(site, owner, post, kind=Kind.FEED):
     key, entries = site.key(owner, kind), site.backend.layout.entries
-    (entry,) = [each for each in await site.redis.zrange(key, 1, -1) if str(entries.post_id(each)) == post]
-    await site.redis.zrem(key, entry)
+    (entry,) = [each for each in await site.redis.lrange(key, 1, -1) if str(entries.post_id(each)) == post]
+    await site.redis.lrem(key, 0, entry)
 
 
 async def unlist(site, user, author):
-    assert await site.redis.zrem(site.key(user, Kind.PULL_LIST), str(author)) == 1
+    assert await site.redis.lrem(site.key(user, Kind.PULL_LIST), 0, str(author)) == 1
 
 
 async def until_exact(site, user):

@@ -1,4 +1,5 @@
 from pipeline.stores.kafka.broker import open_broker
+from pipeline.stores.kafka.provision import delete_topics
 from tests.support.waiting import eventually
 
 
@@ -49,7 +50,7 @@ async def test_a_topic_deleted_with_unread_records_leaves_no_hole(new_site):
     await eventually(lambda: site.records("changes"))
     await site.stop_workers()
     async with open_broker(site.settings) as broker:
-        await broker.delete([f"{site.name}.changes"], [])
+        await delete_topics(broker, [f"{site.name}.changes"])
 
         async def is_gone():
             return not await broker.partitions([f"{site.name}.changes"])

@@ -39,4 +39,4 @@ async def test_a_wipe_is_swept_and_an_open_transaction_does_not_hold_up_a_lone_t
 
         await eventually(all_are_removed)
     await site.wait()
-    assert await site.redis.zcard(site.key(1, Kind.FEED)) == 1
+    assert await site.redis.llen(site.key(1, Kind.FEED)) == 1

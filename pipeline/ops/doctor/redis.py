@@ -7,7 +7,6 @@ from pipeline.settings import Settings
 from pipeline.stores.redis.server_facts import RedisFacts, describe_redis, plain_client
 
 _OLDEST = 7
-_LONGEST_MEMBER = 64  # bytes: Redis's default, under which every entry and marker fits
 _EVICT = "CONFIG SET maxmemory-policy volatile-lru"
 
 
@@ -18,7 +17,7 @@ async def check_redis(settings: Settings) -> list[Finding]:
     finally:
         await client.close()
     found = {each.detail: each for server in servers for each in _faults(server, settings)}
-    return or_else(found.values(), "redis", f"version {servers[0].version}, evicts when full, and keeps feeds compact")
+    return or_else(found.values(), "redis", f"version {servers[0].version}, and evicts when full")
 
 
 def _faults(server: RedisFacts, settings: Settings) -> Iterator[Finding]:
@@ -33,11 +32,3 @@ def _faults(server: RedisFacts, settings: Settings) -> Iterator[Finding]:
         yield warning("redis memory", detail, "CONFIG SET maxmemory 4gb", _EVICT)
     elif server.policy == "noeviction":
         yield problem("redis memory", "noeviction: once it is full, no new feed is cached", _EVICT)
-    if not server.compact:
-        yield warning(
-            "redis encoding", f"CONFIG GET gave nothing: see that zset-max-listpack-entries >= {settings.feed_cap}"
-        )
-    for name, least in (("zset-max-listpack-entries", settings.feed_cap), ("zset-max-listpack-value", _LONGEST_MEMBER)):
-        if (limit := server.compact.get(name, least)) < least:
-            detail = f"{name} is {limit}, under {least}, so full feeds take several times the memory"
-            yield problem("redis encoding", detail, f"CONFIG SET {name} {least}")

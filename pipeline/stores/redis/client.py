@@ -25,11 +25,20 @@ _sources: dict[str, str] = {}
 
 
 class NoRoom(Unavailable):
-    """Redis refused a write for lack of memory, or found another type under our key."""
+    """Redis refused a write for lack of memory."""
+
+
+class WrongType(NoRoom):
+    """One of our keys holds another type of value."""
 
 
 def script(name: str, keys: Sequence[str], *args: object) -> Command:
     return ("EVALSHA", _digest(name), len(keys), *keys, *args)
+
+
+def keys_in(command: Command) -> Sequence[str]:
+    """Of a script, or of a command with one key."""
+    return command[3 : 3 + command[2]] if command[0] == "EVALSHA" else command[1:2]
 
 
 @cache
@@ -114,7 +123,7 @@ class RedisClient:
     async def meet_servers(self) -> None:
         """A connection can outlive a failover, so long-running processes also ask now and then."""
         for info in await self.infos("replication"):
-            await self._meet_once(str(info["master_replid"]))
+            await self._meet_once(str(info.get("master_replid", "")))
 
     async def scan(self, pattern: str, size: int) -> AsyncIterator[list[bytes]]:
         """Matching keys, `size` at a time."""
@@ -134,10 +143,11 @@ class RedisClient:
     async def _greet(self, connection: Connection) -> None:
         await connection.on_connect()
         await connection.send_command("INFO", "replication")
-        for replid in re.findall(rb"master_replid:(\w+)", await connection.read_response()):
-            await self._meet_once(replid.decode())
+        await self._meet_once(b"".join(re.findall(rb"master_replid:(\w+)", await connection.read_response())).decode())
 
     async def _meet_once(self, replid: str) -> None:
+        if not replid:
+            raise Unavailable("Redis's INFO has no master_replid, without which a restart would go unnoticed.")
         if replid not in self._met:
             await self._meet(replid)
             self._met.add(replid)
@@ -168,5 +178,6 @@ def sorted_errors() -> Iterator[None]:
     try:
         yield
     except (exceptions.RedisError, exceptions.RedisClusterException, OSError) as error:
-        no_room = isinstance(error, exceptions.OutOfMemoryError) or "WRONGTYPE" in str(error)
-        raise (NoRoom if no_room else Unavailable)(f"Redis: {str(error) or type(error).__name__}") from error
+        full = isinstance(error, exceptions.OutOfMemoryError)
+        kind = NoRoom if full else WrongType if "WRONGTYPE" in str(error) else Unavailable
+        raise kind(f"Redis: {str(error) or type(error).__name__}") from error

@@ -1,4 +1,4 @@
-"""The one owner of key names: NAMESPACE:KIND:{BUCKET}:ID, where the kind ends in its format version."""
+"""The one owner of key names: NAMESPACE:KIND:{BUCKET}:ID, where the kind ends in the version of its contents."""
 
 import enum
 from collections.abc import Sequence

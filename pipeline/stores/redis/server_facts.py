@@ -2,22 +2,16 @@
 
 from typing import NamedTuple
 
-from redis.asyncio import Redis
-from redis.exceptions import ResponseError
-
 from pipeline.settings import Settings
-from pipeline.stores.redis.client import RedisClient, sorted_errors
+from pipeline.stores.redis.client import RedisClient
 
 
 class RedisFacts(NamedTuple):
-    """`compact` holds the limits on compact sorted sets, and is empty where CONFIG is not allowed."""
-
     version: str
     is_primary: bool
     is_cluster: bool
     memory_limit: int
     policy: str
-    compact: dict[str, int]
 
 
 def plain_client(settings: Settings, timeout: float = 10) -> RedisClient:
@@ -37,19 +31,6 @@ async def describe_redis(client: RedisClient) -> list[RedisFacts]:
             bool(info.get("cluster_enabled")),
             int(info.get("maxmemory", 0)),
             str(info.get("maxmemory_policy", "noeviction")),
-            compact,
         )
-        for info, compact in zip(await client.infos("default"), await _compact_limits(client), strict=True)
+        for info in await client.infos("default")
     ]
-
-
-async def _compact_limits(client: RedisClient) -> list[dict[str, int]]:
-    redis, found = client.redis, []
-    with sorted_errors():
-        for target in [{}] if isinstance(redis, Redis) else [{"target_nodes": n} for n in redis.get_primaries()]:
-            try:
-                values = await redis.config_get("zset-max-listpack-*", **target)
-            except ResponseError:
-                values = {}
-            found.append({str(name): int(value or 0) for name, value in values.items()})
-    return found

@@ -13,7 +13,7 @@ from pipeline.stores.redis.client import script
 from pipeline.stores.redis.keys import Keys, Kind
 from pipeline.stores.redis.server_facts import plain_client
 from pipeline.stores.redis.windows import Windows
-from pipeline.stores.redis.writes import WindowWrites
+from pipeline.stores.redis.writes import Addition, WindowWrites
 
 _ENTRIES = 128_000  # in all the scratch feeds: about 3 MB
 _MOST_FEEDS = 1000
@@ -50,7 +50,7 @@ async def _rate(writes: WindowWrites, owners: list[Id], entries: EntryCodec, cap
     started, posts = time.perf_counter(), 0
     while (elapsed := time.perf_counter() - started) < _SECONDS or not posts:
         posts += 1
-        (present,) = await writes.push([(Kind.TIMELINE, owners, _entry(entries, cap + posts))])
+        (present,) = await writes.push([Addition(Kind.TIMELINE, owners, _entry(entries, cap + posts), is_new=True)])
         if len(present) < len(owners):
             raise Unavailable("Redis has no room for the scratch feeds.")
     return posts * len(owners) / elapsed

@@ -4,6 +4,7 @@ import random
 import secrets
 from bisect import bisect_left
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from pipeline.rules.entries import END
@@ -11,11 +12,12 @@ from pipeline.rules.ids import Id
 from pipeline.rules.window import Built, Window
 from pipeline.stores.redis.client import Command, RedisClient, script
 from pipeline.stores.redis.keys import Keys, Kind
+from pipeline.stores.redis.upgrade import run_on_windows
 from pipeline.stores.redis.writes import fill_args, pull_member
 
 MOST_PULLED = 1000  # timelines merged into a page; a reader who follows more is served from SQL
 
-_TOKEN, _EPOCH, _FLOOR = slice(1, 13), slice(13, 21), slice(21, None)
+_TOKEN, _EPOCH, _FLOOR = slice(1, 13), slice(13, 21), slice(25, None)
 _COMPLETE = ord("C")
 
 
@@ -30,7 +32,7 @@ class Windows:
     """A token is the digest of the rules that a window was built under, and eight random bytes."""
 
     def __init__(self, client: RedisClient, keys: Keys, *, cap: int, ttl: int, rules: str) -> None:
-        self._client, self._keys, self._cap, self._ttl = client, keys, cap, ttl
+        self._run, self._keys, self._cap, self._ttl = partial(run_on_windows, client), keys, cap, ttl
         self._rules = bytes.fromhex(rules)
 
     async def feeds(self, users: Sequence[Id]) -> list[Feed | None]:
@@ -38,13 +40,13 @@ class Windows:
         commands: list[Command] = []
         for user in users:
             feed, pull_list = self._keys_of(Kind.FEED, user)
-            commands += [("ZRANGE", feed, 0, -1), ("ZRANGE", pull_list, 0, MOST_PULLED + 1)]
-        replies = await self._client.run(commands)
+            commands += [("LRANGE", feed, 0, -1), ("LRANGE", pull_list, 0, MOST_PULLED + 1)]
+        replies = await self._run(commands)
         return [self._feed(members, pulled) for members, pulled in zip(replies[::2], replies[1::2], strict=True)]
 
     async def timelines(self, authors: Sequence[Id]) -> list[Window | None]:
         keys = self._keys.many(Kind.TIMELINE, authors)
-        return [self._window(members) for members in await self._client.run([("ZRANGE", key, 0, -1) for key in keys])]
+        return [self._window(members) for members in await self._run([("LRANGE", key, 0, -1) for key in keys])]
 
     async def begin(self, kind: Kind, seen: dict[Id, Window | None]) -> dict[Id, bytes]:
         """Replace the windows as they were `seen`. Returns the token of each that still needs its query.
@@ -53,17 +55,17 @@ class Windows:
         """
         commands = []
         for owner, window in seen.items():
-            marker = b"B" + self._rules + secrets.token_bytes(8) + bytes(8)
+            marker = b"B" + self._rules + secrets.token_bytes(8) + bytes(12)
             ttl_ms = int(self._ttl * 1000 * random.uniform(0.9, 1))
             outdated = window.token if window and window.complete else b""
             commands.append(script("begin", self._keys_of(kind, owner), outdated, marker, ttl_ms))
-        markers = zip(seen, await self._client.run(commands), strict=True)
+        markers = zip(seen, await self._run(commands), strict=True)
         return {owner: marker[_TOKEN] for owner, marker in markers if marker[0] != _COMPLETE}
 
     async def seal(self, kind: Kind, owner: Id, token: bytes, built: Built) -> None:
         stamp = (self._cap, token, built.epoch.to_bytes(8), *fill_args(built.fill), len(built.pulled))
         members = (*map(pull_member, built.pulled), *built.fill.entries)
-        await self._client.run([script("seal", self._keys_of(kind, owner), *stamp, *members)])
+        await self._run([script("seal", self._keys_of(kind, owner), *stamp, *members)])
 
     def _keys_of(self, kind: Kind, owner: Id) -> list[str]:
         key = self._keys.one(kind, owner)
@@ -78,8 +80,7 @@ class Windows:
     def _window(self, members: list[bytes]) -> Window | None:
         if not members or not members[0].startswith(self._rules, 1):
             return None
-        marker = members.pop(0)
+        marker, entries = members[0], sorted(dict.fromkeys(members[:0:-1]))
         floor = marker[_FLOOR] or END
-        members.sort()
-        del members[bisect_left(members, floor) :]
-        return Window(marker[_TOKEN], marker[0] == _COMPLETE, int.from_bytes(marker[_EPOCH]), floor, members)
+        del entries[bisect_left(entries, floor) :]
+        return Window(marker[_TOKEN], marker[0] == _COMPLETE, int.from_bytes(marker[_EPOCH]), floor, entries)

@@ -10,7 +10,7 @@ from pipeline.rules.window import Built, fill_from, fill_size
 from pipeline.stores.redis.client import RedisClient
 from pipeline.stores.redis.keys import Keys, Kind
 from pipeline.stores.redis.windows import Windows
-from pipeline.stores.redis.writes import WindowWrites
+from pipeline.stores.redis.writes import Addition, WindowWrites
 
 OWNER, KIND = 1, Kind.TIMELINE
 
@@ -52,13 +52,18 @@ class Model:
 
     def entry(self):
         """With bytes that a locale, or a C string, would put in another order."""
-        return bytes(self.random.choice(b"\x00\x01Aa\x7f\x80\xfe") for _ in range(4))
+        return (
+            bytes(self.random.choice(b"\x00\x01Aa\x7f\x80\xfe") for _ in range(2))
+            .rjust(self.random.choice([4, 8, 16]), b"a")
+            .ljust(16)
+        )
 
     async def add(self, entry=None):
         entry = entry or self.entry()
         self.truth.add(entry)
         existed = await self.redis.exists(self.key)
-        assert await self.writes.push([(KIND, [OWNER], entry)]) == [[OWNER] * existed]
+        addition = Addition(KIND, [OWNER], entry, is_new=self.random.random() < 0.7)
+        assert await self.writes.push([addition]) == [[OWNER] * existed]
         assert await self.redis.exists(self.key) == existed
 
     async def restore(self):
@@ -98,8 +103,7 @@ class Model:
         if window is None:
             assert not await self.redis.exists(self.key)
             return
-        assert await self.redis.zcard(self.key) <= self.cap and await self.redis.ttl(self.key) > 0
-        assert await self.redis.object("encoding", self.key) == b"listpack"
+        assert await self.redis.llen(self.key) <= self.cap and await self.redis.ttl(self.key) > 0
         assert last is None or last.token != window.token or window.floor <= last.floor
         if window.complete:
             assert {entry for entry in self.truth if entry < window.floor} <= set(window.entries)
@@ -114,7 +118,7 @@ async def test_a_window_holds_everything_above_its_floor_within_its_cap(client, 
     assert END in model.floors and len(model.floors) > 10
 
 
-async def test_a_mark_whose_reply_was_lost_still_has_its_entries_read_again(client, monkeypatch):
+async def test_a_removal_whose_replies_were_lost_takes_only_what_is_gone(client, monkeypatch):
     model, run, asked = Model(client, 16, seed=0), client.run, []
 
     async def twice(commands):
@@ -132,3 +136,15 @@ async def test_a_mark_whose_reply_was_lost_still_has_its_entries_read_again(clie
     await model.writes.remove(KIND, [([OWNER], [b"kept", b"gone", b"none"])], still_held)
     assert asked == [(OWNER, b"kept"), (OWNER, b"gone")]
     assert (await model.windows.timelines([OWNER]))[0].entries == [b"kept"]
+
+
+@pytest.mark.parametrize("order", ["repeated", "backdated"])
+async def test_repeats_and_old_posts_do_not_push_the_newest_out(client, order):
+    model = Model(client, 16, seed=0)
+    entries = [number.to_bytes(16) for number in range(100)]
+    await model.windows.begin(KIND, {OWNER: None})
+    for entry in entries[12::-1]:
+        await model.add(entry)
+    for entry in entries[:13] * 5 if order == "repeated" else entries[13:]:
+        await model.writes.push([Addition(KIND, [OWNER], entry, is_new=order == "backdated")])
+    assert (await model.windows.timelines([OWNER]))[0].entries[:13] == entries[:13]

@@ -62,5 +62,5 @@ async def nothing_leaks(site):
     for key in await keys_of(site):
         if int(Keys.owner(key.encode())) in CROWD or await site.redis.ttl(key) == -1:
             raise Leaked(f"no read made {key}")
-        if Kind.PULL_LIST not in key.split(":") and await site.redis.zcard(key) > site.values["feed_cap"]:
+        if Kind.PULL_LIST not in key.split(":") and await site.redis.llen(key) > site.values["feed_cap"]:
             raise Leaked(f"{key} is over the cap")

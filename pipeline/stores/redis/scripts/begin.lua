@@ -7,10 +7,10 @@ if marker and token_of(marker) ~= ARGV[1] and token_of(marker):sub(1, 4) == ARGV
   return marker
 end
 -- An outdated window goes only once a write has shown that Redis has the memory for a new one.
-call('ZADD', KEYS[1], MARKER_SCORE, ARGV[2])
+call('RPUSH', KEYS[1], ARGV[2])
 for _, key in ipairs(KEYS) do
   call('DEL', key)
-  call('ZADD', key, MARKER_SCORE, ARGV[2])
+  call('RPUSH', key, ARGV[2])
   call('PEXPIRE', key, ARGV[3])
 end
 return ARGV[2]

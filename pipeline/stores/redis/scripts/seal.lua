@@ -5,8 +5,11 @@ local marker = marker_of(key)
 if not marker or marker:sub(1, 13) ~= 'B' .. token or token_of(marker_of(KEYS[#KEYS]) or '') ~= token then
   return 0
 end
-for i = 7, 6 + pulled do call('ZADD', KEYS[2], '0', ARGV[i]) end
-local size = call('ZCARD', key)
-replace_marker(key, size, marker, 'C' .. token .. ARGV[3] .. floor_of(marker))
-fill(key, size, tonumber(ARGV[1]), ARGV[4], ARGV[5], 7 + pulled)
+local listed = {}
+for _, author in ipairs(call('LRANGE', KEYS[#KEYS], '1', '-1')) do listed[author] = true end
+for i = 7, 6 + pulled do
+  if not listed[ARGV[i]] then call('RPUSH', KEYS[2], ARGV[i]) end
+end
+call('LSET', key, '0', 'C' .. token .. ARGV[3] .. marker:sub(22))
+fill(key, marker, tonumber(ARGV[1]), ARGV[4], ARGV[5], 7 + pulled)
 return 1

@@ -1,0 +1,22 @@
+"""Follows as the stages that keep pull lists handle them."""
+
+from collections.abc import Iterable
+
+from pipeline.rules.ids import Id
+from pipeline.stores.redis.keys import Kind
+from pipeline.stores.redis.writes import Addition, pull_member
+
+Couple = tuple[Id, Id]  # a user, and an author
+Readers = dict[Id, list[Id]]  # by author
+
+
+def by_author(couples: Iterable[Couple]) -> Readers:
+    readers: Readers = {}
+    for user, author in couples:
+        readers.setdefault(author, []).append(user)
+    return readers
+
+
+def listings(couples: Iterable[Couple]) -> list[Addition]:
+    """Each author, for their user's pull list."""
+    return [Addition(Kind.PULL_LIST, users, pull_member(author)) for author, users in by_author(couples).items()]
