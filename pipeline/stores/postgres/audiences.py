@@ -45,16 +45,18 @@ class Audiences:
         listing = self._listing(sql.author, "_r._first", "_r._last", "(SELECT $4::int)")
         self._deliveries = f"""
             SELECT _r._n, _p.* FROM {ranges}, LATERAL (
-                SELECT {sql.author}, {sql.key()}, {sql.expiry_ms(sql.time)}, ARRAY({listing})
+                SELECT {sql.author}::{user}, {sql.key()}, {sql.expiry_ms(sql.time)}, ARRAY({listing})::{user}[]
                 FROM {sql.posts} WHERE {sql.id} = _r._post AND {sql.candidate} AND {sql.author} IS NOT NULL LIMIT 1
             ) _p"""
         self._shown = f"""
             SELECT _r._n, _p.* FROM {ranges}, LATERAL (
-                SELECT {sql.author}, {sql.as_text(sql.time, sql.time_type)}, {self._hidden("_r._first", "_r._last")}
+                SELECT {sql.author}::{user}, {sql.as_text(sql.time, sql.time_type)},
+                       {self._hidden("_r._first", "_r._last")}::{user}[]
                 FROM {sql.posts_with_authors} WHERE {sql.id} = _r._post AND {sql.shown} LIMIT 1
             ) _p"""
         bounds = [f"(SELECT ${n}::{user})" for n in (1, 2, 3)]
-        self._followers = f"SELECT ARRAY({self._listing(bounds[0], bounds[1], bounds[2], '(SELECT $4::int)')})"
+        page = self._listing(bounds[0], bounds[1], bounds[2], "(SELECT $4::int)")
+        self._followers = f"SELECT ARRAY({page})::{user}[]"
         self._standings = f"""
             SELECT _a._id, coalesce(_m.pulled, false), coalesce(_m.pinned, false), _c._followers, {self._rate()}
             FROM unnest((SELECT $1::{user}[])) _a (_id)
@@ -125,7 +127,7 @@ class Audiences:
             allowed = sql.receives("_v._me", sql.author, sql.reader_rule("_v._me"))
             listing = self._listing(sql.author, first, last, "ALL")
             parts.append(f"SELECT _v._me FROM ({listing}) _v (_me) WHERE NOT {allowed}")
-        return f"ARRAY({' UNION ALL '.join(parts)})" if parts else f"ARRAY[]::{sql.user_type}[]"
+        return f"ARRAY({' UNION ALL '.join(parts)})" if parts else "ARRAY[]"
 
     def _rate(self) -> str:
         sql = self._sql

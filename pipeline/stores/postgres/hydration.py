@@ -60,7 +60,7 @@ class Hydration:
         self._db = db
         secured = " OR ".join(f"row_security_active({literal(each.sql)}::regclass)" for each in sql.layout.relations)
         self._statement = f"""
-            SELECT 0::int8, CASE WHEN NOT ({secured}) THEN epoch END, NULL::bytea, rules FROM {sql.state}
+            SELECT 0::int8, CASE WHEN NOT (pg_is_in_recovery() OR {secured}) THEN epoch END, NULL::bytea, rules FROM {sql.state}
             UNION ALL
             SELECT _r._n, _h._place, _h._key, _h._item
             FROM unnest((SELECT $1::{sql.user_type}[]), (SELECT $2::int[]), (SELECT $3::int[]), (SELECT $4::int[]))
@@ -88,6 +88,8 @@ class Hydration:
         for number, place, key, item in await self._db.rows(self._statement, users, firsts, lasts, counts, posts):
             groups[number].append((place, key, item))
         if not groups[0] or groups[0][0][0] is None:
-            raise Unavailable("row-level security hides rows from Fanline's role. Run `fanline doctor`.")
+            raise Unavailable(
+                "Postgres is a replica, or row-level security hides rows from Fanline. Run `fanline doctor`."
+            )
         epoch, _, rules = groups[0][0]
         return [Hydrated(sorted(rows), epoch, rules) for rows in groups[1:]]

@@ -28,11 +28,12 @@ class Rereads:
         users, posts = f"{sql.user_type}[]", f"{sql.post_type}[]"
         self._posts = f"""
             SELECT _i._id, _p.* FROM unnest((SELECT $1::{posts})) _i (_id), LATERAL (
-                SELECT {sql.author}, {sql.key()}, ({sql.candidate} AND {sql.author} IS NOT NULL) IS TRUE
+                SELECT {sql.author}::{sql.user_type}, {sql.key()},
+                       ({sql.candidate} AND {sql.author} IS NOT NULL) IS TRUE
                 FROM {sql.posts} WHERE {sql.id} = _i._id ORDER BY 3 DESC LIMIT 1
             ) _p"""
         self._almost_due = f"""
-            SELECT {sql.id} FROM {sql.posts}
+            SELECT {sql.id}::{sql.post_type} FROM {sql.posts}
             WHERE {sql.id} = ANY ($1::{posts}) AND {sql.candidate}
               AND {sql.time} BETWEEN {sql.now} - $2 * interval '1 s' AND {sql.now} + $2 * interval '1 s'"""
         self._follows = f"""
