@@ -16,6 +16,7 @@ from pipeline.stages.processing import process
 from pipeline.stores.backend import Backend
 from pipeline.stores.kafka.client import Record, client_options
 from pipeline.stores.kafka.outbox import Outbox
+from pipeline.stores.postgres.bookmarks import Bookmarks
 from schemas.topics import Topic
 
 _LONGEST_REBALANCE = 60  # seconds; Faust's table recovery has no timeout of its own
@@ -80,6 +81,7 @@ class LaneRunner:
             group=self._lane.group,
             topics=self._lane.topics,
             most=self._lane.most,
+            bookmarks=Bookmarks(self._backend.db, self._backend.settings.namespace),
             is_paused=lambda: self._fatal is not None or self._is_paused(),
             before_commit=ledger.state,  # work done under outdated rules is never committed
             on_lost_records=lambda: patiently(lambda: ledger.raise_epoch("Kafka no longer has some records")),

@@ -111,6 +111,7 @@ class Worker:
                 if self._settings.cdc_slot:  # a team's own connector does not write our heartbeat
                     await backend.ledger.beat()
                 await backend.redis.meet_servers()
+                await backend.follow_migrations()
                 self._outage = None
             except Unavailable as error:
                 self._outage = str(error)
