@@ -71,7 +71,7 @@ def _capture_problems(status: Status) -> Iterator[str]:
         why = f" ({status.connector_error})" if status.connector_error else ""
         yield f"The connector is {status.connector}{why}, so no change reaches the feeds. Run `fanline init`."
     if slot and not slot.usable:
-        yield "The replication slot is missing or lost. Run `fanline init`."
+        yield "The replication slot is missing or lost, or its publication lacks a table. Run `fanline init`."
     elif slot and not slot.active:
         yield "Debezium is not reading the replication slot. Check Kafka Connect, then run `fanline init`."
     if slot and (slot.held_bytes or 0) > MOST_WAL:

@@ -61,10 +61,10 @@ class Monitor:
         backend = self._backend
         state, slot = await backend.ledger.state(), await backend.capture.slot()
         status.epoch, status.epoch_reason = state.epoch, state.epoch_reason
-        status.slot = SlotStatus(not slot.lost, slot.active, slot.held) if slot else SlotStatus(False, False, None)
-        status.pulled_authors, status.pinned_authors = await Controls(
-            backend.db, self._settings.namespace
-        ).count_modes()
+        usable = slot is not None and not slot.lost and not await backend.capture.unpublished()
+        status.slot = SlotStatus(usable, slot.active, slot.held) if slot else SlotStatus(False, False, None)
+        controls = Controls(backend.db, self._settings.namespace)
+        status.pulled_authors, status.pinned_authors = await controls.count_modes()
         for lane in status.lanes:
             lane.paused = lane.stage in state.paused
         if self._settings.cdc_slot:  # a team's own connector may not make heartbeats

@@ -6,7 +6,8 @@ from functools import partial
 from typing import Literal, Self
 
 from pipeline.config import load_settings
-from pipeline.errors import BadInput, Unavailable
+from pipeline.errors import BadInput, FanlineError, Unavailable
+from pipeline.patience import warn_seldom
 from pipeline.reader.batcher import Batcher
 from pipeline.reader.budget import Budget
 from pipeline.reader.counting import counted
@@ -22,7 +23,7 @@ from pipeline.rules.entries import START
 from pipeline.rules.ids import Id
 from pipeline.settings import Settings
 from pipeline.stores.backend import Backend
-from pipeline.stores.postgres.hydration import Hydration
+from pipeline.stores.postgres.hydration import Hydrated, Hydration, Wanted
 
 Order = Literal["newest", "ranked"]
 
@@ -47,19 +48,15 @@ class FeedReader:
         connections = budget + 2 * _HYDRATIONS_AT_ONCE + 1
         backend = await Backend.open(self.settings, connections=connections, postgres_timeout=10, redis_timeout=1)
         self.backend, self.budget = backend, Budget(budget)
+        self.hydrators: dict[bool, Batcher[Wanted, Hydrated]] = {}
         try:
-            self._scorer = default_scorer(self.settings, backend.layout)
-            self._suggestions = Suggestions(backend, self.budget, self._scorer)
+            self._fit_the_tables()
             await self._suggestions.check()
         except BaseException:
             await backend.close()
             raise
-        self.hydrators = {
-            ids_only: Batcher(Hydration(backend.db, backend.sql, ids_only=ids_only), _HYDRATIONS_AT_ONCE)
-            for ids_only in (False, True)
-        }
         self.walk = Walker(backend, self.budget, self.hydrators).walk
-        self._watching = asyncio.create_task(self._watch_redis())
+        self._watching = asyncio.create_task(self._watch())
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -130,12 +127,25 @@ class FeedReader:
         newest = _newest_cursor(walk.newest, newer_than) if at_top else None
         return Page(list(walk.found.values()), following, newest, walk.source)
 
-    async def _watch_redis(self) -> None:
+    def _fit_the_tables(self) -> None:
+        backend = self.backend
+        for ids_only in (False, True):
+            hydration = Hydration(backend.db, backend.sql, ids_only=ids_only)
+            self.hydrators[ids_only] = Batcher(hydration, _HYDRATIONS_AT_ONCE)
+        self._scorer = default_scorer(self.settings, backend.layout)
+        self._suggestions = Suggestions(backend, self.budget, self._scorer)
+
+    async def _watch(self) -> None:
         """The Redis client can swallow a cancellation, so the loop looks for one itself."""
         while not self._watching.cancelling():
             await asyncio.sleep(1)
             with suppress(Unavailable):
                 await self.backend.redis.meet_servers()
+            try:
+                if await self.backend.follow_migrations():
+                    self._fit_the_tables()
+            except FanlineError as error:
+                warn_seldom("could not follow the tables", error=str(error))
 
 
 def _newest_cursor(first: bytes | None, newer_than: str | None) -> str | None:
