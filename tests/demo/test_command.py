@@ -10,7 +10,7 @@ from urllib.request import ProxyHandler, build_opener
 import psutil
 import pytest
 
-from pipeline.dev.stack.processes import is_alive
+from pipeline.dev.stack.processes import is_alive, wait_until
 from tests.shipping.installing import install_wheel
 from tests.support.processes import FANLINE, environment
 
@@ -79,6 +79,17 @@ def test_ctrl_c_while_the_services_start_leaves_nothing(start_demo):
     assert children
     assert demo.process.returncode == 130, demo.output
     assert "Traceback" not in demo.output
+    demo.assert_left_nothing(children)
+
+
+def test_sigkill_leaves_nothing_either(start_demo):
+    demo = start_demo()
+    demo.read_until("redis is ready")
+
+    children = demo.stop(signal.SIGKILL)
+
+    assert children
+    wait_until(lambda: not any(map(is_alive, children)), 60)
     demo.assert_left_nothing(children)
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import orjson
 
+from pipeline.dev.stack.processes import record
 from pipeline.dev.stack.programs import failure
 
 _FANLINE = (sys.executable, "-P", "-c", "from pipeline.cli.main import main; main()")
@@ -55,6 +56,7 @@ def child(variables: Mapping[str, str], folder: Path, name: str, *arguments: str
             start_new_session=True,
         )
     try:
+        record(process.pid, log.with_suffix(".pid"))
         yield Child(" ".join(arguments), process, log)
     finally:
         process.kill()

@@ -1,6 +1,8 @@
 """A stack in a temporary folder, and the file that lets another terminal reach it."""
 
 import shlex
+import subprocess
+import sys
 import sysconfig
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -9,19 +11,21 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from pipeline.dev.stack import Stack
+from pipeline.errors import FanlineError
 
 
 @contextmanager
 def throwaway_stack() -> Iterator[Stack]:
-    """Not yet started. Only Postgres is stopped gently, since a killed one leaves shared memory behind."""
-    with tempfile.TemporaryDirectory(prefix="fanline-demo-") as folder:
-        stack = Stack(Path(folder))
+    """Not yet started. The sweeper goes to work when its input closes."""
+    folder = tempfile.mkdtemp(prefix="fanline-demo-")
+    sweeper = [sys.executable, "-P", "-m", "pipeline.dev.demo.sweeper", folder]
+    with subprocess.Popen(sweeper, stdin=subprocess.PIPE, start_new_session=True) as process:
         try:
-            yield stack
+            yield Stack(Path(folder))
         finally:
-            for service in stack.pids().keys() - {"postgres"}:
-                stack.kill(service)
-            stack.down()
+            process.communicate()
+    if process.returncode:
+        raise FanlineError(f"Could not clear the demo away. Run: fanline stack down --dir {folder}")
 
 
 def write_shell_file(folder: Path, variables: Mapping[str, str]) -> Path:

@@ -21,8 +21,12 @@ _START_TOLERANCE_SECONDS = 1.5
 def detach(command: Command, log: Path, pid_file: Path) -> None:
     with uninterrupted():
         child = command.spawn(log)
-        pid_file.write_text(f"{child.pid} {_started(psutil.Process(child.pid))}\n")
+        record(child.pid, pid_file)
         threading.Thread(target=child.wait, name=f"reap-{child.pid}", daemon=True).start()
+
+
+def record(pid: int, pid_file: Path) -> None:
+    pid_file.write_text(f"{pid} {_started(psutil.Process(pid))}\n")
 
 
 def recorded(pid_file: Path) -> psutil.Process | None:
