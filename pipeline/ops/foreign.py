@@ -9,6 +9,7 @@ from pipeline.stores.kafka.groups import commit, committed
 from pipeline.stores.kafka.names import TopicNames
 from pipeline.stores.kafka.topic_facts import latest_records, topic_names
 from pipeline.stores.postgres import publications
+from pipeline.stores.postgres.bookmarks import Bookmarks
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.ledger import Ledger
 from schemas import debezium
@@ -40,10 +41,14 @@ async def check_records(broker: Broker, topics: list[str]) -> list[RowChange]:
 
 async def join(db: Database, broker: Broker, settings: Settings) -> None:
     """Start at the end of the topics: their history is not news. Any feed cached before now may lack some of it."""
+    bookmarks = Bookmarks(db, settings.namespace)
     for lane in (lanes(settings)["posts"], lanes(settings)["follows"]):
         partitions = await broker.partitions_of(lane.topics)
-        if not await committed(broker, lane.group, partitions):
-            await commit(broker, lane.group, await broker.ends(partitions))
+        first = (lane.topics[0], 0)
+        if not await committed(broker, lane.group, partitions) and await bookmarks.find(first) is None:
+            ends = await broker.ends(partitions)
+            await commit(broker, lane.group, ends)
+            await bookmarks.save(ends)
             await Ledger(db, settings.namespace, rules="").raise_epoch("joined a connector's topics")
     publication = await publications.foreign_publication(db, settings)
     if publication and (lacking := publication.lacks(settings)):

@@ -14,6 +14,7 @@ from pipeline.stores.kafka.connector import capture_config, connection_config, w
 from pipeline.stores.kafka.names import TopicNames, TopicSpec
 from pipeline.stores.kafka.provision import create_topics
 from pipeline.stores.postgres import provision, publications, refusals
+from pipeline.stores.postgres.bookmarks import Bookmarks
 from pipeline.stores.postgres.capture import find_slot, gap_statement
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.rule_checks import check_stored_rules
@@ -57,7 +58,7 @@ async def plan(settings: Settings, *, starter_schema: bool) -> Plan:
         statements += provision.own_statements(settings, user_type, rules)
         if settings.cdc_slot:
             return Plan(statements, TopicNames(settings).specs(), None)
-        statements += await _publishing(db, settings)
+        statements += await publications.repairs(db, settings)
         if await find_slot(db, settings.slot) is None:
             statements.append(provision.slot_statement(settings))
         config = capture_config(settings, *columns, (await describe_server(db)).database) | connection
@@ -98,8 +99,10 @@ async def install(settings: Settings, options: Options, say: Callable[[str], Non
 async def _set_up_topics(db: Database, broker: Broker, settings: Settings) -> None:
     """A topic that was deleted took its unread records with it, and the offsets that would show their loss."""
     specs = TopicNames(settings).specs()
-    if len(await broker.partitions(spec.name for spec in specs)) < len(specs):
+    names = {spec.name for spec in specs}
+    if missing := names - (await broker.partitions(names)).keys():
         await provision.execute(db, [gap_statement(settings.namespace)])
+        await Bookmarks(db, settings.namespace).forget(missing)
     await create_topics(broker, specs)
 
 
@@ -126,10 +129,6 @@ async def _set_up_postgres(db: Database, settings: Settings, options: Options) -
     await refusals.check_user_type(db, settings.namespace, sql.user_type)
     await check_stored_rules(db, sql)
     statements = provision.own_statements(settings, sql.user_type, sql.layout.rules)
-    if settings.cdc_slot is None and (publishing := await _publishing(db, settings)):
+    if settings.cdc_slot is None and (publishing := await publications.repairs(db, settings)):
         statements += [*publishing, gap_statement(settings.namespace)]
     await provision.execute(db, statements)
-
-
-async def _publishing(db: Database, settings: Settings) -> list[str]:
-    return publications.statements_for(await publications.own_publication(db, settings), settings)
