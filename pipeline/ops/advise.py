@@ -17,7 +17,7 @@ from pipeline.stores.redis.trial import Trial, try_fan_out
 
 _STATEMENT_SECONDS = 20
 _MANY_PULLED = 100
-_COMPACT_UP_TO = 128  # Redis's default zset-max-listpack-entries
+_LIST_BYTES = 250  # a feed's key and list, apart from its entries
 _KEY_BYTES = 150  # a key's name, expiry and bookkeeping
 _BYTES_A_PULLED_AUTHOR = 12
 
@@ -76,9 +76,8 @@ async def advise(settings: Settings, *, deadline: float, insert_rate: int | None
 
 
 def _given(insert_rate: int | None, settings: Settings, width: int) -> Trial | None:
-    """With a given rate Redis is not asked, and a feed's size comes from how Redis lays out a sorted set."""
-    overhead = 4 if settings.feed_cap <= _COMPACT_UP_TO else 100
-    return Trial(insert_rate, _KEY_BYTES + settings.feed_cap * (width + overhead)) if insert_rate else None
+    """With a given rate Redis is not asked, and a feed's size comes from how Redis lays out a list."""
+    return Trial(insert_rate, _LIST_BYTES + settings.feed_cap * (width + 2)) if insert_rate else None
 
 
 def _problems(best: Outcome | None) -> list[str]:
