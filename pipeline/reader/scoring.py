@@ -68,7 +68,10 @@ async def best_first(scorer: Scorer, user_id: str, posts: list[Post]) -> list[in
         return []
     try:
         result = scorer(user_id, list(posts))
-        scores = [float(score) for score in (await result if inspect.isawaitable(result) else result)]
+        given = await result if inspect.isawaitable(result) else result
+        if isinstance(given, Mapping):  # its keys would pass for scores
+            raise TypeError("it returned a mapping. Return a list with a number for each post")
+        scores = [float(score) for score in given]
     except Exception as error:
         raise FanlineError(f"the scoring function failed: {type(error).__name__}: {error}") from error
     if len(scores) != len(posts):

@@ -112,6 +112,7 @@ async def test_candidates_are_the_filtered_pool(shared):
         (lambda user, posts: [1, float("nan")], "NaN"),
         (lambda user, posts: [post["nope"] for post in posts], "KeyError: 'nope'"),
         (lambda user, posts: None, "TypeError"),
+        (lambda user, posts: {post["id"]: 1 for post in posts}, "a mapping"),
     ],
 )
 async def test_a_faulty_scorer_fails_the_ranked_read_alone(shared, scorer, message):

@@ -3,7 +3,6 @@ import pytest
 from pipeline.errors import BadInput
 from tests.ranking.reading import ids, reader_for
 from tests.support.site import starter_site
-from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="module")
@@ -68,19 +67,16 @@ async def test_the_rules_apply_at_once_to_a_cached_list(town, posts, hide):
         assert authors(await reader.read(50, suggest=True)) == {2, 3}
 
 
-async def test_a_short_list_is_soon_refreshed_and_a_long_one_is_kept(town, posts):
+async def test_a_short_list_is_soon_refreshed_and_a_long_one_is_kept(town, posts, monkeypatch):
+    monkeypatch.setattr("pipeline.reader.suggestions._RETRY_SECONDS", 0)
     async with reader_for(town) as reader:
         assert len(ids(await reader.read(50, limit=200, suggest=True))) == 6
         for author in range(4, 9):
             await town.follow(100, author)
         await town.db.execute("INSERT INTO posts (author_id) SELECT 4 + n % 5 FROM generate_series(1, 150) n")
-
-        async def has_twenty_of_each():
-            return len(ids(await reader.read(50, limit=200, suggest=True))) == 106
-
-        await eventually(has_twenty_of_each)
-        await town.post(1)
-        assert await has_twenty_of_each()
+        for _ in range(2):
+            assert len(ids(await reader.read(50, limit=200, suggest=True))) == 106  # twenty of each new author
+            await town.post(1)
 
 
 async def test_followers_only_posts_never_reach_a_stranger(town, posts):
