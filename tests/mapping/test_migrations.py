@@ -125,6 +125,7 @@ async def test_a_renamed_column_stops_reads_and_loses_nothing(site):
 
 
 async def test_a_read_that_waits_for_a_rewrite_of_blocks_still_sees_them(site):
+    await assert_delivers(site)
     await site.db.execute("INSERT INTO blocks VALUES (2, 1)")
     assert await site.walk(1) == []
     async with site.db.acquire() as migration, migration.transaction():

@@ -7,11 +7,20 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import pytest
+
+from pipeline.errors import Unavailable
 from pipeline.ops.doctor import examine
+from pipeline.settings import Settings
+from pipeline.stores.backend import checked_fragments
+from pipeline.stores.postgres import provision
+from pipeline.stores.postgres.database import Database
+from pipeline.stores.postgres.hydration import Hydration, Wanted
+from tests.mapping.test_install import STARTER
 from tests.support.waiting import eventually
 
 SERVERS = 3
@@ -77,3 +86,20 @@ async def test_doctor_finds_a_stricter_isolation_that_the_pooler_keeps(new_site)
         for url, is_found in ((site.url, False), (pooled, True)):
             site.values["postgres_url"] = url
             assert ("isolation" in {each.check for each in (await examine(site.settings)).checks}) == is_found
+
+
+async def test_a_connection_that_outlives_its_servers_demotion_is_not_read_from(private_stack):
+    await asyncio.to_thread(private_stack.up, only=["postgres"])
+    with pgbouncer(private_stack.env()["FANLINE_POSTGRES_URL"]) as pooled:
+        await eventually(lambda: is_listening(pooled))
+        settings = Settings(postgres_url=pooled)
+        with closing(await Database.open(pooled, size=1, timeout=30)) as db:
+            await provision.execute(db, [STARTER, *provision.own_statements(settings, "int8", "")])
+            hydrate = Hydration(db, await checked_fragments(db, settings), ids_only=True)
+            assert await hydrate([Wanted(1, [1], 1)])
+
+            await asyncio.to_thread(private_stack.down)
+            (private_stack.directory / "postgres" / "data" / "standby.signal").touch()
+            await asyncio.to_thread(private_stack.up, only=["postgres"])
+            with pytest.raises(Unavailable, match="replica"):
+                await hydrate([Wanted(1, [1], 1)])
