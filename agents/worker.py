@@ -12,8 +12,9 @@ from agents.runtime import LaneRunner
 from pipeline import logs
 from pipeline.api.probes import serve_probes
 from pipeline.concurrency import within
-from pipeline.config import load_settings, nearest
-from pipeline.errors import FanlineError, Unavailable, UsageError
+from pipeline.config import load_settings
+from pipeline.errors import FanlineError, Unavailable
+from pipeline.ops.controls import check_stage
 from pipeline.ops.gauges import keep_gauges
 from pipeline.ops.reviving import keep_connector_running
 from pipeline.patience import patiently, warn_seldom
@@ -25,24 +26,25 @@ from pipeline.stores.kafka.broker import open_broker
 from schemas.topics import Topic
 
 _WATCH_SECONDS = 0.5
+_OBJECTS_A_COLLECTION = 20_000  # more than a batch holds, so that batches die without being scanned
 
 
 async def work(stages: Sequence[str]) -> None:
     settings = load_settings()
     logs.configure(settings.log_level)
     gc.freeze()  # a full collection over the imported modules would pause every lane
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
     await Worker(settings, stages).run()
 
 
 class Worker:
     def __init__(self, settings: Settings, stages: Sequence[str]) -> None:
-        known = lanes(settings)
-        for name in set(stages) - known.keys():
-            raise UsageError(f"`{name}` is not a stage. {nearest(name, known)} The stages: {', '.join(known)}.")
+        for name in stages:
+            check_stage(name, settings)
         for name in ("postgres_url", "redis_url", "kafka_brokers"):
             settings.address(name)
         self._settings = settings
-        self._lanes = [lane for name, lane in known.items() if name in stages or not stages]
+        self._lanes = [lane for name, lane in lanes(settings).items() if name in stages or not stages]
         self._runners: dict[str, LaneRunner] = {}
         self._paused: list[str] = []
         self._outage: str | None = "starting"

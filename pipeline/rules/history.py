@@ -20,9 +20,9 @@ class Past(NamedTuple):
     deleted: bool
 
 
-class _Seen(NamedTuple):
-    values: tuple[Any, ...] | None
-    at: int
+# The watched values (None after a delete) and the commit time. The garbage collector skips plain tuples.
+_Seen = tuple[tuple[Any, ...] | None, int]
+_UNSEEN: _Seen = ((), 0)
 
 
 class RowHistory:
@@ -50,9 +50,9 @@ class RowHistory:
 
     def observe(self, key: bytes | None, change: RowChange, epoch: int) -> Past:
         """An event from before the epoch last rose proves nothing, since the next one may have been lost."""
-        seen = (self._staged.get(key) or self._kept.get(key)) if key else None
-        row = dict(zip(self._watched, seen.values, strict=True)) if seen and seen.values else {}
-        certain = seen is not None and seen.values is not None and seen.at > epoch
+        last, last_at = (key and (self._staged.get(key) or self._kept.get(key))) or _UNSEEN
+        row = dict(zip(self._watched, last, strict=True)) if last else {}
+        certain = bool(last) and last_at > epoch
         if change.before is not None:
             told = {name: change.before[name] for name in self._trusted if name in change.before}
             certain = certain or len(told) == len(self._watched)
@@ -60,11 +60,11 @@ class RowHistory:
         values = self._values(change.after)
         if key:
             gone = change.op in (Op.DELETE, Op.TOMBSTONE)
-            self._staged[key] = _Seen(None if gone else values or (), change.at or 0)
+            self._staged[key] = (None if gone else values or (), change.at or 0)
         known = certain and self._comparable and values is not None and len(row) == len(self._watched)
         same = values == self._values(row) if known else None
         keyed = {name: value for name, value in change.key.items() if name in self._watched}
-        return Past(row | keyed, same, seen is not None and seen.values is None)
+        return Past(row | keyed, same, last is None)
 
     def _values(self, row: Row | None) -> tuple[Any, ...] | None:
         if row is None or not all(name in row for name in self._watched):
