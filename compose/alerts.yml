@@ -54,7 +54,7 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: The replication slot is missing or lost.
+          summary: The replication slot is missing or lost, or its publication lacks a table.
           runbook: runbooks/slot-lost.md
 
       - alert: FanlineDeadLetters
