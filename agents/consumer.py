@@ -66,10 +66,15 @@ class BatchConsumer(MemberAdapter):
             batch.over.set()
         if can_commit:
             await self.member.commit()
+            await self.member.bookmark()
 
     @Service.task  # type: ignore[untyped-decorator]
     async def _keep_committing(self) -> None:
         await self.member.keep_committing()
+
+    @Service.task  # type: ignore[untyped-decorator]
+    async def _keep_bookmarking(self) -> None:
+        await self.member.keep_bookmarking()
 
     async def _drain_messages(self, fetcher: Service) -> None:
         while not (self.should_stop or fetcher.should_stop):

@@ -11,12 +11,15 @@ from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRa
 
 from pipeline.concurrency import within
 from pipeline.errors import Unavailable
+from pipeline.patience import patiently, warn_seldom
 from pipeline.stores.kafka.client import LARGEST_RECORD, Record
 from pipeline.stores.postgres.bookmarks import Bookmarks
 
 FINISH_SECONDS = 5  # a batch that takes longer to finish for a rebalance or a stop is left for a retry
 SESSION_SECONDS = 6
 
+_BOOKMARK_EVERY = 2
+_BOOKMARK_SECONDS = 1
 _COMMIT_EVERY = 0.1
 _COMMIT_SECONDS = 3
 _FETCH_WAIT_MS = 500
@@ -35,7 +38,7 @@ class Hooks:
     before_commit: Callable[[], Awaitable[object]]
     on_lost_records: Callable[[], Awaitable[object]]
     on_rebalance: Callable[[], None]
-    bookmarks: Bookmarks | None = None
+    bookmarks: Bookmarks
 
 
 class Fetched(NamedTuple):
@@ -53,6 +56,7 @@ class Member:
         self._hooks = hooks
         self._done: dict[TopicPartition, int] = {}
         self._committed: dict[TopicPartition, int] = {}
+        self._bookmarked: dict[TopicPartition, int] = {}
         self._has_done = asyncio.Event()
         self._committing = asyncio.Lock()
         self.kafka = AIOKafkaConsumer(
@@ -85,7 +89,7 @@ class Member:
         return subscription and subscription.assignment
 
     def begin_assignment(self) -> None:
-        self._done, self._committed = {}, {}
+        self._done, self._committed, self._bookmarked = {}, {}, {}
         self._hooks.on_rebalance()
 
     async def fetch(self, wanted: list[TopicPartition]) -> Fetched:
@@ -134,6 +138,21 @@ class Member:
             if self._done == self._committed:
                 self._has_done.clear()
 
+    async def bookmark(self) -> None:
+        """Copy what Kafka has taken to Postgres. A failure leaves it for the next try."""
+        saved, offsets = self._bookmarked, dict(self._committed.items() - self._bookmarked.items())
+        try:
+            if offsets:
+                await asyncio.wait_for(self._hooks.bookmarks.save(offsets), _BOOKMARK_SECONDS)
+                saved.update(offsets)
+        except (Unavailable, TimeoutError) as error:
+            warn_seldom("could not save bookmarks", error=str(error) or "Postgres did not answer")
+
+    async def keep_bookmarking(self) -> None:
+        while True:
+            await asyncio.sleep(_BOOKMARK_EVERY)
+            await self.bookmark()
+
     async def leave(self) -> None:
         """An orderly stop waits on the broker. Cut short, it leaves tasks that would keep the seat for ever."""
         kafka = self.kafka
@@ -146,15 +165,23 @@ class Member:
             await within(_LEAVE_SECONDS, step())
 
     async def _start_over(self, partition: TopicPartition, offset: int | None) -> None:
-        """An offset past the end means that Kafka lost its tail, and what remains is not read again.
-
-        The place is chosen before the loss is reported, so that rebuilt feeds cover all that is skipped.
-        """
-        assignment, is_input = self._assignment, partition.topic in self._hooks.topics
+        """The place is chosen before a loss is reported, so that rebuilt feeds cover all that is skipped."""
+        assignment, is_lost = self._assignment, False
         place = (await self.kafka.beginning_offsets([partition]))[partition]
-        if is_input and offset is not None and offset > place:
-            place = (await self.kafka.end_offsets([partition]))[partition]
-        if is_input and (offset is not None or place > 0):
+        if partition.topic in self._hooks.topics:
+            end = (await self.kafka.end_offsets([partition]))[partition]
+            bookmark = await patiently(lambda: self._hooks.bookmarks.find(partition))
+            place, is_lost = _place_to_resume(place, end, offset, bookmark)
+        if is_lost:
             await self._hooks.on_lost_records()
         if assignment is self._assignment and partition in self.kafka.assignment():
             self.kafka.seek(partition, place)
+
+
+def _place_to_resume(start: int, end: int, offset: int | None, bookmark: int | None) -> tuple[int, bool]:
+    """Where to go on without a valid offset, and whether records may have been lost."""
+    if offset is not None:  # past the end, Kafka lost its tail, and what remains is not read again
+        return (end if offset > start else start), True
+    if bookmark is not None:  # the offset went with its group, or with a topic that has been made anew
+        return (bookmark if start <= bookmark <= end else start), True
+    return start, start > 0
