@@ -7,6 +7,7 @@ from pipeline.errors import FanlineError
 from pipeline.stores.kafka.broker import open_broker
 from pipeline.stores.kafka.configs import own_configs
 from pipeline.stores.kafka.connect import Connect
+from tests.mapping.footprint import connect
 from tests.support.waiting import eventually
 
 
@@ -44,3 +45,18 @@ async def test_an_address_that_is_not_connects_is_named_at_once(new_site):
     assert "Check FANLINE_CONNECT_URL" in result.err
     with pytest.raises(FanlineError, match="or later"):
         await Connect(site.settings).stop_and_forget()
+
+
+async def test_wait_names_the_flush_when_a_slot_is_read_but_not_confirmed(new_site):
+    """A paused connector keeps its slot and confirms nothing, like one that is between two flushes."""
+    site = await new_site(workers=0)
+    await connect(site, "PUT", f"/{site.name}/pause")
+
+    async def says_so():
+        try:
+            await site.wait(1)
+        except FanlineError as error:
+            return "offset.flush.interval.ms" in str(error)
+        return False
+
+    await eventually(says_so)

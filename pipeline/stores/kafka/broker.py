@@ -1,14 +1,11 @@
-"""Asking the broker about topics, groups and offsets, and reading ranges outside any group."""
+"""A connection to Kafka: where topics' partitions start and end, and reading ranges of them outside any group."""
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import NamedTuple
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
-from aiokafka.errors import TopicAlreadyExistsError, for_code
-from aiokafka.protocol.admin import DeleteGroupsRequest
+from aiokafka.admin import AIOKafkaAdminClient
 
 from pipeline.errors import FanlineError
 from pipeline.settings import Settings
@@ -19,12 +16,6 @@ Offsets = dict[TopicPartition, int]
 
 MARKERS_IN_A_ROW = 8  # offsets to look through for a record, since transactions' markers take some
 _MOST_NAMED = 3
-
-
-class TopicSpec(NamedTuple):
-    name: str
-    partitions: int
-    config: dict[str, str]
 
 
 class Broker:
@@ -62,29 +53,11 @@ class Broker:
             found = await self._consumer.offsets_for_times(dict.fromkeys(ends, max(0, at_ms)))
         return {each: min(found[each].offset, end) if found[each] else end for each, end in ends.items()}
 
-    async def members(self, group: str) -> int:
-        with sorted_errors():
-            (answer,) = await self.admin.describe_consumer_groups([group])
-        return len(answer.groups[0][5])
-
     async def firsts(self, starts: Offsets, ends: Offsets) -> dict[TopicPartition, Record]:
         """The first record from `starts` on, in each partition that has one."""
         near = {each: min(ends[each], start + MARKERS_IN_A_ROW) for each, start in starts.items()}
         records = [record async for batch in self.read(starts, near) for record in batch]
         return {partition_of(record): record for record in reversed(records)}
-
-    async def committed(self, group: str, partitions: list[TopicPartition]) -> Offsets:
-        """Partitions without a commit are left out."""
-        with sorted_errors():
-            offsets = await self.admin.list_consumer_group_offsets(group, partitions=partitions)
-        return {partition: each.offset for partition, each in offsets.items() if each.offset >= 0}
-
-    async def commit(self, group: str, offsets: Offsets) -> None:
-        """Set the offsets of a group that has no members."""
-        with sorted_errors():
-            async with open_consumer(self.settings, group) as consumer:
-                consumer.assign(list(offsets))
-                await consumer.commit(offsets)
 
     async def read(self, starts: Offsets, ends: Offsets, most: int = 500) -> AsyncGenerator[list[Record], None]:
         """Batches of the records from `starts` up to `ends`."""
@@ -103,41 +76,6 @@ class Broker:
                     left -= done
                     if batch := [r for each, records in fetched.items() for r in records if r.offset < ends[each]]:
                         yield batch
-
-    async def replication(self) -> int:
-        """The setting, or else three copies where there are brokers enough."""
-        with sorted_errors():
-            return self.settings.replication or min(3, len((await self.admin.describe_cluster())["brokers"]))
-
-    async def create(self, specs: Iterable[TopicSpec]) -> None:
-        """Create what is missing, and add partitions to what has too few."""
-        wanted = {spec.name: spec for spec in specs}
-        existing = await self.partitions(wanted)
-        copies = await self.replication()
-        durable = {"min.insync.replicas": str(max(1, copies - 1))}
-        new = [
-            NewTopic(name, spec.partitions, copies, topic_configs=durable | spec.config)
-            for name, spec in wanted.items()
-            if name not in existing
-        ]
-        grown = {name: wanted[name].partitions for name, count in existing.items() if count < wanted[name].partitions}
-        with sorted_errors():
-            for name, code, message in (await self.admin.create_topics(new)).topic_errors if new else ():
-                if code not in (0, TopicAlreadyExistsError.errno):
-                    raise FanlineError(f"Kafka refused the topic {name}: {message or for_code(code).__name__}")
-            if grown:
-                await self.admin.create_partitions({name: NewPartitions(count) for name, count in grown.items()})
-        while len(await self.partitions(wanted)) < len(wanted):  # metadata takes a moment to spread
-            await asyncio.sleep(0.05)
-
-    async def delete(self, topics: list[str], groups: Iterable[str]) -> None:
-        """A group that still has members stays, and loses its offsets with the topics."""
-        with sorted_errors():
-            for name, code in (await self.admin.delete_topics(topics)).topic_error_codes if topics else ():
-                if code:
-                    raise FanlineError(f"Kafka did not delete the topic {name}: {for_code(code).__name__}")
-            for group in set(groups) & {name for name, *_ in await self.admin.list_consumer_groups()}:
-                await self.admin._send_request(DeleteGroupsRequest([group]), await self.admin.find_coordinator(group))
 
 
 def partition_of(record: Record) -> TopicPartition:
