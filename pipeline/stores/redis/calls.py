@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from pipeline.precedence import give_way
 from pipeline.rules.batches import by_weight, slices
 from pipeline.rules.ids import Id
-from pipeline.stores.redis.client import Command, NoRoom, RedisClient, script
+from pipeline.stores.redis.client import NoRoom, RedisClient, script
 from pipeline.stores.redis.keys import Keys, Kind, bucket
+from pipeline.stores.redis.trips import Command
 from pipeline.stores.redis.upgrade import run_on_windows
 
 _WRITES_A_CALL = 400  # under a millisecond of Redis's time, during which readers wait
@@ -54,9 +55,10 @@ class Calls:
     def _cut(self, calls: Iterable[Call]) -> Iterator[Call]:
         """Into calls that are short, and whose keys share a cluster slot."""
         for call in calls:
+            most, rest = max(1, _WRITES_A_CALL // call.weight), call[3:]
             for owners in _by_bucket(call.owners) if self._client.is_cluster else [call.owners]:
-                for some in slices(owners, max(1, _WRITES_A_CALL // call.weight)):
-                    yield call._replace(owners=some)
+                for start in range(0, len(owners), most):
+                    yield Call(call.script, call.kind, owners[start : start + most], *rest)
 
 
 def _by_bucket(owners: Sequence[Id]) -> list[Sequence[Id]]:

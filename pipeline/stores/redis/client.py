@@ -8,16 +8,15 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-import hiredis
 from redis import exceptions
-from redis.asyncio import BlockingConnectionPool, ConnectionPool, Redis, RedisCluster
+from redis.asyncio import BlockingConnectionPool, Redis, RedisCluster
 from redis.asyncio.connection import Connection
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
 from pipeline.errors import Unavailable, UsageError
+from pipeline.stores.redis.trips import Command, to_cluster, to_server
 
-Command = tuple[Any, ...]
 MeetServer = Callable[[str], Awaitable[None]]
 
 _CONNECTIONS = 32
@@ -34,11 +33,6 @@ class WrongType(NoRoom):
 
 def script(name: str, keys: Sequence[str], *args: object) -> Command:
     return ("EVALSHA", _digest(name), len(keys), *keys, *args)
-
-
-def keys_in(command: Command) -> Sequence[str]:
-    """Of a script, or of a command with one key."""
-    return command[3 : 3 + command[2]] if command[0] == "EVALSHA" else command[1:2]
 
 
 @cache
@@ -84,7 +78,7 @@ class RedisClient:
     async def run(self, commands: Sequence[Command]) -> list[Any]:
         """One round trip. After a broken connection a command may run twice."""
         with sorted_errors():
-            replies = await self._pipeline(commands)
+            replies = await self._pipeline(commands) if commands else []
             if any(isinstance(reply, Exception) for reply in replies):
                 await self._recover(commands, replies)
             return replies
@@ -104,13 +98,8 @@ class RedisClient:
                 raise reply
 
     async def _pipeline(self, commands: Sequence[Command]) -> list[Any]:
-        if isinstance(self.redis, Redis):
-            return await _exchange(self.redis.connection_pool, commands)
-        pipeline = self.redis.pipeline(transaction=False)
-        for command in commands:
-            pipeline.execute_command(*command)
-        replies: list[Any] = await pipeline.execute(raise_on_error=False)
-        return replies
+        redis = self.redis
+        return await (to_server(redis, commands) if isinstance(redis, Redis) else to_cluster(redis, commands))
 
     async def infos(self, section: str) -> list[dict[str, Any]]:
         """INFO from every primary."""
@@ -151,26 +140,6 @@ class RedisClient:
         if replid not in self._met:
             await self._meet(replid)
             self._met.add(replid)
-
-
-async def _exchange(pool: ConnectionPool, commands: Sequence[Command]) -> list[Any]:
-    """A pipeline, without the Python that `Redis.pipeline` runs for every argument and reply."""
-    if not commands:
-        return []
-    connection = await pool.get_connection()  # type: ignore[no-untyped-call]
-    replies: list[Any] = []
-    try:
-        await connection.send_packed_command(b"".join(map(hiredis.pack_command, commands)), check_health=False)
-        for _ in commands:
-            try:
-                replies.append(await connection.read_response())
-            except exceptions.ResponseError as error:
-                replies.append(error)
-    finally:
-        if len(replies) < len(commands):
-            await connection.disconnect(nowait=True)
-        await pool.release(connection)
-    return replies
 
 
 @contextmanager

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from pipeline.stores.redis.client import Command, RedisClient, WrongType, keys_in, script
+from pipeline.stores.redis.client import RedisClient, WrongType, script
+from pipeline.stores.redis.trips import Command, keys_in
 
 
 async def run_on_windows(client: RedisClient, commands: Sequence[Command]) -> list[Any]:

@@ -10,8 +10,9 @@ from typing import NamedTuple
 from pipeline.rules.entries import END
 from pipeline.rules.ids import Id
 from pipeline.rules.window import Built, Window
-from pipeline.stores.redis.client import Command, RedisClient, script
+from pipeline.stores.redis.client import RedisClient, script
 from pipeline.stores.redis.keys import Keys, Kind
+from pipeline.stores.redis.trips import Command
 from pipeline.stores.redis.upgrade import run_on_windows
 from pipeline.stores.redis.writes import fill_args, pull_member
 
