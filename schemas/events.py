@@ -104,5 +104,5 @@ def read_event(headers: Iterable[tuple[str, bytes]], value: bytes | None) -> Eve
         raise BadRecord("its `ce_type` is not that of a feed-update event")
     try:
         return decoder.decode(value or b"")
-    except (msgspec.DecodeError, UnicodeError) as error:
+    except (ValueError, RecursionError) as error:
         raise BadRecord(str(error)) from None

@@ -10,10 +10,10 @@ from pipeline.reader.batcher import Batcher
 from pipeline.reader.budget import BRIEF, PATIENT, Budget
 from pipeline.reader.timelines import Timelines
 from pipeline.rules.ids import Id
-from pipeline.rules.window import Window, fill_size
+from pipeline.rules.window import Window
 from pipeline.stores.backend import Backend
+from pipeline.stores.building import build_feed
 from pipeline.stores.redis.client import NoRoom
-from pipeline.stores.redis.keys import Kind
 from pipeline.stores.redis.windows import MOST_PULLED, Feed
 
 _SLOW_FAILURE = 0.5  # seconds; after one, reads do not wait for Redis again for _AVOID_SECONDS
@@ -71,10 +71,6 @@ class SourceCache:
         return feed.window.is_thin(self._backend.settings.feed_cap)
 
     async def _build(self, user: Id, seen: Feed | None, patience: float) -> Feed | None:
-        backend = self._backend
         async with self._budget.slot(patience):
-            for token in (await backend.windows.begin(Kind.FEED, {user: seen.window if seen else None})).values():
-                built = await backend.candidates.feed(user, fill_size(backend.settings.feed_cap))
-                await backend.windows.seal(Kind.FEED, user, token, built)
-                metrics.REBUILDS.labels("feed").inc()
+            await build_feed(self._backend, user, seen)
         return await self._feeds.ask(user)

@@ -4,15 +4,14 @@ import asyncio
 import time
 from contextlib import suppress
 
-from pipeline import metrics
 from pipeline.errors import Overloaded
 from pipeline.reader.budget import BRIEF, PATIENT, Budget
 from pipeline.rules.batches import slices
 from pipeline.rules.entries import END
 from pipeline.rules.ids import Id
-from pipeline.rules.window import Window, fill_size
+from pipeline.rules.window import Window
 from pipeline.stores.backend import Backend
-from pipeline.stores.redis.keys import Kind
+from pipeline.stores.building import build_timelines
 
 _FRESH_SECONDS = 0.9  # from the start of the fetch
 _BUILT_AT_ONCE = 100
@@ -83,10 +82,5 @@ class Timelines:
         return dict(zip(authors, await self._backend.windows.timelines(authors), strict=True))
 
     async def _build(self, seen: dict[Id, Window | None]) -> None:
-        backend = self._backend
         async with self._budget.slot(BRIEF if all(seen.values()) else PATIENT):
-            tokens = await backend.windows.begin(Kind.TIMELINE, seen)
-            built = await backend.candidates.timelines(list(tokens), fill_size(backend.settings.feed_cap))
-            for (author, token), contents in zip(tokens.items(), built, strict=True):
-                await backend.windows.seal(Kind.TIMELINE, author, token, contents)
-        metrics.REBUILDS.labels("timeline").inc(len(tokens))
+            await build_timelines(self._backend, seen)

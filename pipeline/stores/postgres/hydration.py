@@ -60,7 +60,8 @@ class Hydration:
         self._db = db
         secured = " OR ".join(f"row_security_active({literal(each.sql)}::regclass)" for each in sql.layout.relations)
         self._statement = f"""
-            SELECT 0::int8, CASE WHEN NOT (pg_is_in_recovery() OR {secured}) THEN epoch END, NULL::bytea, rules FROM {sql.state}
+            SELECT 0::int8, CASE WHEN NOT (pg_is_in_recovery() OR {secured}) THEN epoch END, NULL::bytea, rules
+            FROM {sql.state}
             UNION ALL
             SELECT _r._n, _h._place, _h._key, _h._item
             FROM unnest((SELECT $1::{sql.user_type}[]), (SELECT $2::int[]), (SELECT $3::int[]), (SELECT $4::int[]))
