@@ -91,18 +91,19 @@ async def test_one_process_holds_thousands_of_idle_streams_reaches_them_all_and_
         server = await crowd.start_server()
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, (2 * CONNECTIONS, hard))
-    clients = {}
+    clients, started = {}, await crowd.db.fetchval("SELECT now()")
 
     async def join(user):
         clients[user] = await connect(server.url, user)
 
     try:
         await for_each(range(10, 10 + CONNECTIONS), join, 200)
-        last_statement = """SELECT max(query_start) FROM pg_stat_activity
-                            WHERE datname = current_database() AND application_name = 'fanline' AND query ~ 'follows'"""
-        before = await crowd.db.fetchval(last_statement)
+        asked_since = """SELECT count(*) FROM pg_stat_activity WHERE query_start > $1
+                         AND datname = current_database() AND application_name = 'fanline' AND query ~ 'follows'"""
+        all_open = await crowd.db.fetchval("SELECT now()")
+        assert await crowd.db.fetchval(asked_since, started)
         await asyncio.sleep(1.5)
-        assert await crowd.db.fetchval(last_statement) == before is not None
+        assert not await crowd.db.fetchval(asked_since, all_open)
         async with crowd.http.get(f"{server.url}/metrics") as response:
             assert f"fanline_streams {CONNECTIONS}.0" in await response.text()
         (post,) = await publish(crowd, 1)
