@@ -1,7 +1,6 @@
 """A worker process: some lanes, a watch on the shared state, and a status port."""
 
 import asyncio
-import gc
 import signal
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,6 +13,7 @@ from pipeline.api.probes import serve_probes
 from pipeline.concurrency import within
 from pipeline.config import load_settings
 from pipeline.errors import FanlineError, Unavailable
+from pipeline.heap import settle_heap
 from pipeline.ops.controls import check_stage
 from pipeline.ops.gauges import keep_gauges
 from pipeline.ops.reviving import keep_connector_running
@@ -26,14 +26,12 @@ from pipeline.stores.kafka.broker import open_broker
 from schemas.topics import Topic
 
 _WATCH_SECONDS = 0.5
-_OBJECTS_A_COLLECTION = 20_000  # more than a batch holds, so that batches die without being scanned
 
 
 async def work(stages: Sequence[str]) -> None:
     settings = load_settings()
     logs.configure(settings.log_level)
-    gc.freeze()  # a full collection over the imported modules would pause every lane
-    gc.set_threshold(_OBJECTS_A_COLLECTION)
+    settle_heap()
     await Worker(settings, stages).run()
 
 

@@ -1,7 +1,6 @@
 """Running the HTTP reader until it is told to stop."""
 
 import asyncio
-import gc
 import ipaddress
 import signal
 import socket
@@ -13,6 +12,7 @@ from aiohttp import web
 
 from pipeline.api.app import create_app
 from pipeline.errors import FanlineError, UsageError
+from pipeline.heap import settle_heap
 from pipeline.patience import patiently
 from pipeline.reader import FeedReader
 from pipeline.settings import Settings
@@ -59,7 +59,7 @@ async def _serve(settings: Settings, listener: socket.socket) -> None:
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         site = web.SockSite(runner, listener, backlog=_BACKLOG)
-        gc.freeze()  # a full collection over the imported modules would pause every read
+        settle_heap()
         await site.start()
         structlog.get_logger().info("serving feeds", url=site.name)
         await asyncio.Future()

@@ -51,6 +51,6 @@ async def announce(backend: Backend, news: Sequence[News]) -> tuple[list[Outgoin
             events.append(PostPublished(post_id, author_id, shown.created_at, published))
         told = sorted([user for user in feeds if user not in hidden] if hidden else feeds)
         for users in slices(told, MOST_USER_IDS):
-            events.append(FeedAdded(post_id, author_id, shown.created_at, list(map(str, users))))
+            events.append(FeedAdded(post_id, author_id, shown.created_at, [f"{user}" for user in users]))
     early = await backend.rereads.due_within(unshown, _CLOCK_SKEW)
     return [event.record(backend.settings.namespace) for event in events], early

@@ -1,15 +1,14 @@
 """Sending records, and returning only when the broker has them all."""
 
 import asyncio
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
 from aiokafka import AIOKafkaProducer
 
 from pipeline.concurrency import within
-from pipeline.precedence import RECORDS_A_TURN, give_way
-from pipeline.rules.batches import slices
 from pipeline.settings import Settings
+from pipeline.stores.kafka.batching import into_batches
 from pipeline.stores.kafka.client import LARGEST_RECORD, client_options, sorted_errors
 from schemas.topics import Outgoing
 
@@ -39,17 +38,15 @@ class Outbox:
         """Send records to topics given by their full names."""
         if not records:
             return
-        if not self._compressing and any(map(_is_huge, records)):
-            await self._send_compressed(records)
-            return
         with sorted_errors():
             producer = await self._started()
             try:
                 async with asyncio.timeout(_SEND_SECONDS):
-                    receipts = []
-                    for some in slices(records, RECORDS_A_TURN):
-                        await give_way()
-                        receipts += [await _enqueue(producer, topic, record) for topic, record in some]
+                    batches = await into_batches(producer, records)
+                    if not self._compressing and any(batch.size() > _HUGE for _, _, batch in batches):
+                        await self._send_compressed(records)
+                        return
+                    receipts = [await producer.send_batch(batch, topic, partition=n) for topic, n, batch in batches]
                     for receipt in receipts:
                         await receipt
             except Exception:
@@ -92,20 +89,3 @@ async def stop_producer(producer: AIOKafkaProducer) -> None:
     """An orderly stop waits for sends that may never finish."""
     for step in (producer.stop, producer._sender.close, producer.client.close):
         await within(_STOP_SECONDS, step())
-
-
-async def _enqueue(producer: AIOKafkaProducer, topic: str, record: Outgoing) -> Awaitable[object]:
-    """Returns the receipt. `send` refuses a record with neither key nor value, which a dead letter can be."""
-    receipt: Awaitable[object]
-    if record.key is None and record.value is None:
-        batch = producer.create_batch()
-        batch.append(key=None, value=None, timestamp=None, headers=list(record.headers))
-        receipt = await producer.send_batch(batch, topic, partition=0)
-    else:
-        receipt = await producer.send(topic, record.value, record.key, headers=list(record.headers))
-    return receipt
-
-
-def _is_huge(addressed: tuple[str, Outgoing]) -> bool:
-    _, record = addressed
-    return len(record.key or b"") + len(record.value or b"") + sum(len(v or b"") for _, v in record.headers) > _HUGE

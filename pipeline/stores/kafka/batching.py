@@ -1,0 +1,31 @@
+"""Records as Kafka's batches. The producer's own `send` costs several times as much for each record."""
+
+import random
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from aiokafka import AIOKafkaProducer
+from aiokafka.partitioner import murmur2
+
+from pipeline.precedence import RECORDS_A_TURN, give_way
+from schemas.topics import Outgoing
+
+_hash = lru_cache(4096)(murmur2)
+
+
+async def into_batches(
+    producer: AIOKafkaProducer, records: Sequence[tuple[str, Outgoing]]
+) -> list[tuple[str, int, Any]]:
+    """Topic, partition and batch, in the order of sending. Keys go where Java's producer puts them; no key, in turn."""
+    counts = {topic: len(await producer.partitions_for(topic)) for topic in {topic for topic, _ in records}}
+    batches, filling = [], {}
+    for turn, (topic, (_, key, value, headers)) in enumerate(records, random.randrange(2**20)):
+        if turn % RECORDS_A_TURN == 0:
+            await give_way()
+        place = topic, (turn if key is None else _hash(key) & 0x7FFFFFFF) % counts[topic]
+        batch = filling.get(place)
+        while not (batch and batch.append(timestamp=None, key=key, value=value, headers=list(headers))):
+            batch = filling[place] = producer.create_batch()
+            batches.append((*place, batch))
+    return batches
