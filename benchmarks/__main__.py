@@ -13,7 +13,7 @@ from benchmarks.world import Bench
 from pipeline import logs
 from pipeline.dev.stack import Stack
 
-NAMES = ("fanout", "reads", "storm", "width", "cluster", "graph")
+NAMES = ("fanout", "reads", "storm", "width", "memory", "cluster", "graph")
 
 
 async def _run(bench, names):

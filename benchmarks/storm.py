@@ -6,7 +6,6 @@ import random
 import time
 
 import orjson
-import psutil
 
 from benchmarks.client import Client
 from benchmarks.cpu import CpuMeter
@@ -96,7 +95,7 @@ async def run(bench):
         meter = CpuMeter(bench.stack.pids() | {"worker": worker.pid, "reader": server.pid})
         await asyncio.sleep(seconds / 4)
         yield Row("Idle CPU, of one core", meter.shares())
-        memory, quiet = psutil.Process(worker.pid).memory_info().rss, await _delays(site, client, seconds)
+        quiet = await _delays(site, client, seconds)
         calm = percentile(quiet, 0.99)
         yield Row(
             "Commit to visible when quiet, p50 and p99", f"{ms(percentile(quiet, 0.5))}, {ms(calm)}", goal="40, 80 ms"
@@ -106,8 +105,6 @@ async def run(bench):
             best, median, worst = sorted(turns)
             found = f"{ms(median)} ({ms(best)} to {ms(worst)})"
             yield Row(f"Commit to visible {label}, p99", found, f"{ms(calm)}, quiet", median / calm, "within 2x")
-        after = psutil.Process(worker.pid).memory_info().rss
-        yield Row("Worker memory before and after both", f"{memory >> 20} MB, {after >> 20} MB")
         await check_exact(site, [*ACTIVE[:2000], READER])
         worst = percentile(await _merged(site, client, seconds / 8), 0.99)
         yield Row(f"The storm with lanes merged and pulling off, p99 after {seconds / 8 + 1:g} s", ms(worst))

@@ -1,7 +1,5 @@
 """Everything else that users call, at one size and at ten times that size."""
 
-import psutil
-
 from benchmarks.world import Row, check_exact, post_each, timed, until_delivered, users, warm
 
 
@@ -22,8 +20,8 @@ async def _command(site, *args):
 async def _measure(bench, size):
     readers = range(11, size + 11)
     async with bench.site(_load(size)) as site:
-        worker, found = await site.start_worker(), {}
-        found["Building N feeds"] = await timed(warm(site, readers))
+        await site.start_worker()
+        found = {"Building N feeds": await timed(warm(site, readers))}
         found["20 posts to N followers"] = await until_delivered(site, post_each(site, [1, 2] * 10))
         for label, statement in {
             "Backfill of N follows": f"INSERT INTO follows SELECT generate_series(11, {size + 10}), 4",
@@ -37,14 +35,11 @@ async def _measure(bench, size):
         for args in ("replay changes --from-start --execute", "audit", "advise", "status", "doctor", "wait", "--help"):
             found[f"`fanline {args}`"] = await timed(_command(site, *args.split()))
         await check_exact(site, readers)
-        return found, psutil.Process(worker.pid).memory_info().rss
+        return found
 
 
 async def run(bench):
     size = bench.scaled(1500)
-    (small, little), (large, much) = await _measure(bench, size), await _measure(bench, 10 * size)
+    small, large = await _measure(bench, size), await _measure(bench, 10 * size)
     for label in small:
         yield Row(label, f"{large[label]:.2f} s at N = {10 * size:,}", f"{small[label]:.2f} s at {size:,}")
-    yield Row(
-        "Worker memory after all of it", f"{much >> 20} MB at N = {10 * size:,}", f"{little >> 20} MB at {size:,}"
-    )

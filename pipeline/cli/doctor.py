@@ -3,19 +3,13 @@
 import click
 
 from pipeline.cli import render
+from pipeline.cli.options import timeout_option
 from pipeline.cli.running import run
 from pipeline.ops.doctor import Diagnosis, examine
 
 
 @click.command()
-@click.option(
-    "--timeout",
-    type=click.FloatRange(1, 600),
-    default=10,
-    show_default=True,
-    metavar="SECONDS",
-    help="How long a change may take to reach Kafka.",
-)
+@timeout_option(10, 1, 600, "How long a change may take to reach Kafka.")
 @render.json_option
 def doctor(timeout: float, as_json: bool) -> None:
     """Check everything that can silently go wrong, and print each fix. Exits 1 on a problem."""

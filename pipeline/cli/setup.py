@@ -4,6 +4,7 @@ import json
 
 import click
 
+from pipeline.cli.options import timeout_option
 from pipeline.cli.render import json_option, show
 from pipeline.cli.running import run
 from pipeline.ops import install
@@ -14,7 +15,7 @@ from pipeline.ops import uninstall as removal
 @click.option("--starter-schema", is_flag=True, help="Also create the starter tables that do not exist.")
 @click.option("--dry-run", is_flag=True, help="Print the SQL, topics and connector, and change nothing.")
 @click.option("--allow-unlimited-wal", is_flag=True, help="Accept that a dead connector can fill Postgres's disk.")
-@click.option("--timeout", type=click.FloatRange(1), default=180, show_default=True, metavar="SECONDS")
+@timeout_option(180, 1)
 def init(starter_schema: bool, dry_run: bool, allow_unlimited_wal: bool, timeout: float) -> None:
     """Create Fanline's tables, publication, topics and connector. Safe to repeat."""
     if dry_run:

@@ -2,13 +2,14 @@
 
 import click
 
+from pipeline.cli.options import timeout_option
 from pipeline.cli.render import json_option, show
 from pipeline.cli.running import run
 from pipeline.ops.wait import connect_and_wait
 
 
 @click.command()
-@click.option("--timeout", type=click.FloatRange(0), default=180, show_default=True, metavar="SECONDS")
+@timeout_option(180, 0)
 @json_option
 def wait(timeout: float, as_json: bool) -> None:
     """Wait until everything committed before now has reached the feeds."""

@@ -48,7 +48,9 @@ class Backend:
         settings.address("redis_url")
         db = await Database.open(url, size=connections, timeout=postgres_timeout, prepare=settings.postgres_prepare)
         try:
+            tables = await revision(db, settings.mapping)
             backend = cls(settings, db, await checked_fragments(db, settings), redis_timeout)
+            backend._revision = tables
             await backend.ledger.state()
         except BaseException:
             db.close()

@@ -5,7 +5,14 @@ from pipeline.errors import UsageError
 
 
 def test_the_variables_that_kubernetes_adds_for_services_are_not_taken_for_mistakes(monkeypatch):
-    for service in ("FANLINE", "FANLINE_POSTGRES", "FANLINE_REDIS", "FANLINE_KAFKA", "FANLINE_CONNECT"):
+    for service in (
+        "FANLINE",
+        "FANLINE_POSTGRES",
+        "FANLINE_REDIS",
+        "FANLINE_KAFKA",
+        "FANLINE_CONNECT",
+        "FANLINE_WORKER",
+    ):
         for name in ("PORT", "PORT_5432_TCP"):
             monkeypatch.setenv(f"{service}_{name}", "tcp://127.0.0.1:5432")
         monkeypatch.setenv(f"{service}_SERVICE_HOST", "127.0.0.1")

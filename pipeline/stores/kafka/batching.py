@@ -19,7 +19,8 @@ async def into_batches(
 ) -> list[tuple[str, int, Any]]:
     """Topic, partition and batch, in the order of sending. Keys go where Java's producer puts them; no key, in turn."""
     counts = {topic: len(await producer.partitions_for(topic)) for topic in {topic for topic, _ in records}}
-    batches, filling = [], {}
+    batches = []
+    filling: dict[tuple[str, int], Any] = {}
     for turn, (topic, (_, key, value, headers)) in enumerate(records, random.randrange(2**20)):
         if turn % RECORDS_A_TURN == 0:
             await give_way()
