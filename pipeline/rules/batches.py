@@ -1,9 +1,10 @@
-"""Cutting work into pieces of bounded weight."""
+"""Cutting work into pieces: by size, by weight or by key."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 T = TypeVar("T")
+K = TypeVar("K")
 
 
 def slices(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
@@ -23,3 +24,10 @@ def by_weight(items: Iterable[T], weight: Callable[[T], int], most: int) -> Iter
         total += heft
     if run:
         yield run
+
+
+def grouped(pairs: Iterable[tuple[K, T]]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = {}
+    for key, item in pairs:
+        groups.setdefault(key, []).append(item)
+    return groups

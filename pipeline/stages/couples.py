@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from pipeline.rules.batches import grouped
 from pipeline.rules.ids import Id
 from pipeline.stores.redis.keys import Kind
 from pipeline.stores.redis.writes import Addition, pull_member
@@ -11,10 +12,7 @@ Readers = dict[Id, list[Id]]  # by author
 
 
 def by_author(couples: Iterable[Couple]) -> Readers:
-    readers: Readers = {}
-    for user, author in couples:
-        readers.setdefault(author, []).append(user)
-    return readers
+    return grouped((author, user) for user, author in couples)
 
 
 def listings(couples: Iterable[Couple]) -> list[Addition]:

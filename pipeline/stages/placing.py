@@ -13,6 +13,8 @@ from pipeline.stores.redis.writes import Addition
 
 
 class Placement(NamedTuple):
+    """A post that `is_new` but backdated is placed like an old one: it is mostly below the floor."""
+
     kind: Kind
     owners: Sequence[Id]
     post: Delivery
@@ -25,5 +27,8 @@ async def place(backend: Backend, jobs: Sequence[Placement]) -> list[list[Id]]:
         (kind, owners, Fill([], END, post.expires_ms)) for kind, owners, post, _ in jobs if post.expires_ms
     )
     return await backend.writes.push(
-        [Addition(kind, () if post.expires_ms else owners, post.entry, new) for kind, owners, post, new in jobs]
+        [
+            Addition(kind, () if post.expires_ms else owners, post.entry, is_new and post.is_of_today)
+            for kind, owners, post, is_new in jobs
+        ]
     )

@@ -25,6 +25,7 @@ class Backend:
     def __init__(self, settings: Settings, db: Database, sql: Fragments, redis_timeout: float) -> None:
         self.settings, self.db = settings, db
         self._revision: object = None
+        self._is_retimed = self._is_altered = False  # kept until a migration has been followed to its end
         self._use(sql)
         namespace, cap = settings.namespace, settings.feed_cap
         self.ledger = Ledger(db, namespace, self.layout.rules)
@@ -69,12 +70,15 @@ class Backend:
             raise Unavailable(f"the tables no longer fit the mapping. {error}") from None
         if sql.layout.rules != self.layout.rules:
             raise Unavailable("the tables' ids are of another kind now. Run `fanline init`, and restart.")
-        altered, retimed = sql.layout.relations != self.layout.relations, sql.time_type != self.sql.time_type
-        if altered:
+        self._is_retimed |= sql.time_type != self.sql.time_type
+        self._is_altered |= sql.layout.relations != self.layout.relations
+        if self._is_altered:
             self._use(sql)
-            structlog.get_logger().info("followed a migration")
-        if retimed:  # meanwhile this process may have stored entries in the wrong places
+        if self._is_retimed:  # meanwhile this process may have stored entries in the wrong places
             await self.ledger.raise_epoch("the posts' times changed type")
+        if altered := self._is_altered:
+            structlog.get_logger().info("followed a migration")
+        self._is_retimed = self._is_altered = False
         self._revision = current
         return altered
 

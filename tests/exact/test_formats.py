@@ -1,5 +1,6 @@
 """What each released format left in Kafka, in Redis and with clients still opens. The samples are never edited."""
 
+import asyncio
 from types import SimpleNamespace
 
 import msgspec
@@ -13,6 +14,7 @@ from pipeline.stores.redis.writes import Addition
 from schemas.messages import AuthorCounted, Decoder
 from tests.exact.samples import MESSAGES, STANDING
 from tests.exact.sites import Sink, first_page, open_site
+from tests.support.waiting import eventually
 
 # Posts 3, 2 and 1, all of 2020-01-01, and cursors after post 3, and between posts 3 and 1.
 ENTRIES = [bytes.fromhex(f"7ffdc1f8793d9fff7ffffffffffffff{last}") for last in "cde"]
@@ -84,3 +86,21 @@ async def test_windows_in_lists_are_served_as_they_are(site):
 async def test_cursors_go_on_where_they_left_off(site):
     assert await site.walk(1, cursor=AFTER) == ["2", "1"]
     assert await site.walk(1, cursor=BETWEEN) == ["2"]
+
+
+async def test_tables_of_format_1_wait_for_init_and_keep_their_rows(new_site):
+    site = await new_site(workers=0)
+    await site.follow(1, 2)
+    await site.post(2, 3)
+    assert (await site.fanline("pin", 2, "pull")).code == 0
+    await site.db.execute(f"DROP TABLE {site.name}.bookmarks; UPDATE {site.name}.state SET format = 1")
+    refused = await site.fanline("unpin", 2)
+    assert (refused.code, "earlier release" in refused.err, "fanline init" in refused.err) == (1, True, True)
+    standing_by = asyncio.ensure_future(site.start_worker())
+    await eventually(lambda: site.workers and "earlier release" in site.workers[0].log)
+    assert (await site.fanline("init")).code == 0
+    await standing_by
+    await site.post(2)
+    await site.settle()
+    await site.assert_exact(1)
+    assert await site.db.fetchval(f"SELECT pinned FROM {site.name}.modes") is True

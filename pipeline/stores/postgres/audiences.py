@@ -25,6 +25,7 @@ class Delivery(NamedTuple):
     author: Id
     entry: bytes
     expires_ms: int | None
+    is_of_today: bool
     followers: list[Id]
 
 
@@ -45,7 +46,8 @@ class Audiences:
         listing = self._listing(sql.author, "_r._first", "_r._last", "(SELECT $4::int)")
         self._deliveries = f"""
             SELECT _r._n, _p.* FROM {ranges}, LATERAL (
-                SELECT {sql.author}::{user}, {sql.key()}, {sql.expiry_ms(sql.time)}, ARRAY({listing})::{user}[]
+                SELECT {sql.author}::{user}, {sql.key()}, {sql.expiry_ms(sql.time)},
+                       ({sql.time} > {sql.now} - interval '24 hours') IS TRUE, ARRAY({listing})::{user}[]
                 FROM {sql.posts} WHERE {sql.id} = _r._post AND {sql.candidate} AND {sql.author} IS NOT NULL LIMIT 1
             ) _p"""
         self._shown = f"""
@@ -84,8 +86,8 @@ class Audiences:
         """For each range, its first `count` followers, or None if the post is no candidate."""
         found: list[Delivery | None] = [None] * len(ranges)
         entry_for = self._sql.layout.entries.from_key
-        for number, author, key, expiry, followers in await self._db.rows(self._deliveries, *_columns(ranges), count):
-            found[number - 1] = Delivery(author, entry_for(key), expiry, followers)
+        for number, author, key, *rest in await self._db.rows(self._deliveries, *_columns(ranges), count):
+            found[number - 1] = Delivery(author, entry_for(key), *rest)
         return found
 
     async def shown(self, ranges: Sequence[Range]) -> list[Shown | None]:

@@ -11,7 +11,7 @@ from pipeline.errors import FanlineError, Unavailable
 from pipeline.rules.ids import Id
 from pipeline.stores.postgres.database import Database, quote
 
-FORMAT = 1
+FORMAT = 2  # of these tables and of the windows in Redis; 2 has `bookmarks`, and windows that are lists
 FIRST_TABLES = ("state", "modes", "heartbeat", "redis_servers", "settled_letters")  # every release has made these
 TABLES = (*FIRST_TABLES, "bookmarks")
 PUBLISHED_TABLES = ("modes", "heartbeat")
@@ -60,6 +60,7 @@ def definition(namespace: str, user_type: str) -> list[str]:
     PRIMARY KEY (topic, part)
 )""",
         f"INSERT INTO {schema}.state DEFAULT VALUES ON CONFLICT DO NOTHING",
+        f"UPDATE {schema}.state SET format = {FORMAT} WHERE format < {FORMAT}",
         f"INSERT INTO {schema}.heartbeat DEFAULT VALUES ON CONFLICT DO NOTHING",
     ]
 
@@ -98,6 +99,8 @@ class Ledger:
         state = State(*rows[0])
         if state.format > FORMAT:
             raise FanlineError(f"a later release set up `{self._namespace}` (format {state.format}). Upgrade.")
+        if state.format < FORMAT:  # waited out, so that new processes can stand by until `init` stops the old
+            raise Unavailable(f"an earlier release set up `{self._namespace}`. Run `fanline init` with this one.")
         if state.rules != self._rules:
             raise FanlineError(
                 f"the mapping's rules for what is stored are not those that `{self._namespace}` was set up with. "

@@ -1,11 +1,10 @@
 """Running a script over any number of windows, in calls and round trips short enough for readers to get in between."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pipeline.precedence import give_way
-from pipeline.rules.batches import by_weight, slices
+from pipeline.rules.batches import by_weight, grouped, slices
 from pipeline.rules.ids import Id
 from pipeline.stores.redis.client import NoRoom, RedisClient, script
 from pipeline.stores.redis.keys import Keys, Kind, bucket
@@ -56,13 +55,9 @@ class Calls:
         """Into calls that are short, and whose keys share a cluster slot."""
         for call in calls:
             most, rest = max(1, _WRITES_A_CALL // call.weight), call[3:]
-            for owners in _by_bucket(call.owners) if self._client.is_cluster else [call.owners]:
+            for owners in self._by_slot(call.owners):
                 for start in range(0, len(owners), most):
                     yield Call(call.script, call.kind, owners[start : start + most], *rest)
 
-
-def _by_bucket(owners: Sequence[Id]) -> list[Sequence[Id]]:
-    groups = defaultdict(list)
-    for owner in owners:
-        groups[bucket(owner)].append(owner)
-    return list(groups.values())
+    def _by_slot(self, owners: Sequence[Id]) -> Iterable[Sequence[Id]]:
+        return grouped(zip(map(bucket, owners), owners, strict=True)).values() if self._client.is_cluster else [owners]

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from pipeline.rules.batches import grouped
 from pipeline.rules.entries import END
 from pipeline.rules.ids import Id
 from pipeline.rules.window import Fill
@@ -71,7 +72,7 @@ class WindowWrites:
         while seen := await self.look(kind, doubts):
             held = await still_held(list(seen))
             left = await self.sweep(kind, {pair: each for pair, each in seen.items() if pair not in held})
-            doubts = [([owner], [member]) for owner, member in left]
+            doubts = [([owner], members) for owner, members in grouped(left).items()]
 
     async def look(self, kind: Kind, doubts: Doubts) -> dict[Pair, Seen]:
         calls = [
@@ -95,7 +96,7 @@ class WindowWrites:
             if own[0] != marker:
                 own[0] = b""
         counted = {owner: (len(own), *own) for owner, own in args.items()}
-        weight = self._search * max(map(len, args.values()), default=1) // 2
+        weight = self._search * min(max(map(len, args.values()), default=2) // 2, _SEARCHES_A_SCAN)
         (swept,) = await self._present([Call("sweep", kind, list(args), (), weight, own_args=counted)])
         revised = args.keys() - swept
         return {pair for pair in seen if pair[0] in revised}

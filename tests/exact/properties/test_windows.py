@@ -148,3 +148,21 @@ async def test_repeats_and_old_posts_do_not_push_the_newest_out(client, order):
     for entry in entries[:13] * 5 if order == "repeated" else entries[13:]:
         await model.writes.push([Addition(KIND, [OWNER], entry, is_new=order == "backdated")])
     assert (await model.windows.timelines([OWNER]))[0].entries[:13] == entries[:13]
+
+
+@pytest.mark.parametrize("count", [3, 40])
+async def test_a_removal_spares_a_copy_that_came_after_its_look(client, count):
+    model, entries = Model(client, 128, seed=0), [number.to_bytes(16) for number in range(count)]
+
+    async def append(entry):
+        await model.writes.push([Addition(KIND, [OWNER], entry, is_new=True)])
+
+    async def none_held_but_one_returns(seen):
+        await append(entries[1])
+        return set()
+
+    await model.windows.begin(KIND, {OWNER: None})
+    for entry in entries * 2:
+        await append(entry)
+    await model.writes.remove(KIND, [([OWNER], entries[1:])], none_held_but_one_returns)
+    assert (await model.windows.timelines([OWNER]))[0].entries == entries[:2]

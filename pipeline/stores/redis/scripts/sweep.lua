@@ -2,10 +2,25 @@
 -- ARGV, for each key: how many values follow, the marker, and each member with its copies.
 -- Returns the places of the other keys.
 local changed, at = {}, 1
+
+-- A few members are removed one by one. For many, it is cheaper to write the window anew.
+local function remove(key, first, last)
+  if last - first < 24 then
+    for j = first, last, 2 do call('LREM', key, ARGV[j + 1], ARGV[j]) end
+    return
+  end
+  local copies, members = {}, call('LRANGE', key, '1', '-1')
+  for j = first, last, 2 do copies[ARGV[j]] = tonumber(ARGV[j + 1]) end
+  call('LTRIM', key, '0', '0')
+  for _, member in ipairs(members) do
+    if (copies[member] or 0) > 0 then copies[member] = copies[member] - 1 else call('RPUSH', key, member) end
+  end
+end
+
 for i, key in ipairs(KEYS) do
   local marker, last = ARGV[at + 1], at + ARGV[at]
   if marker_of(key) == marker then
-    for j = at + 2, last, 2 do call('LREM', key, ARGV[j + 1], ARGV[j]) end
+    remove(key, at + 2, last)
     call('LSET', key, '0', revised(marker, ''))
   else
     changed[#changed + 1] = i
