@@ -26,8 +26,6 @@ def load_settings(path: str | Path | None = None) -> Settings:
     path = path or os.environ.get("FANLINE_CONFIG")
     try:
         variables = EnvSettingsSource(Settings)()
-        if str(variables.get("worker_port")).startswith("tcp://"):  # Kubernetes's, for a service `fanline-worker`
-            del variables["worker_port"]
         return Settings(**{**(_read(Path(path)) if path else {}), **variables})
     except SettingsError as error:
         name = str(error).split('"')[1].upper()

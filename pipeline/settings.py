@@ -94,6 +94,12 @@ class Settings(BaseSettings):
             raise ValueError(f"expected {schemes[0]}://[USER:PASSWORD@]HOST:PORT, with the password URL-encoded")
         return url
 
+    @field_validator("worker_port", mode="before")
+    @classmethod
+    def _not_a_service_link(cls, value: object) -> object:
+        """Kubernetes sets FANLINE_WORKER_PORT=tcp://... for a service named `fanline-worker`."""
+        return cls.model_fields["worker_port"].default if str(value).startswith("tcp://") else value
+
     @field_validator("kafka_brokers")
     @classmethod
     def _lists_addresses(cls, brokers: str | None) -> str | None:

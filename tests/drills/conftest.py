@@ -23,6 +23,7 @@ def open_site(stack, tmp_path_factory):
             if own:
                 await asyncio.to_thread(private.up, only=own, redis_cluster=redis_cluster)
                 prefixes = tuple(_ADDRESSES[name] for name in own)
+                services = {name: value for name, value in services.items() if not name.startswith(prefixes)}
                 services |= {name: value for name, value in private.env().items() if name.startswith(prefixes)}
             site = Site(services, tmp_path_factory.mktemp("site"), **DEEP, **settings)
             site.stack = private if own else stack

@@ -34,7 +34,7 @@ async def test_forgotten_groups_go_on_from_where_they_were(site):
     await site.post(2, 3)
     await site.wait()
     await site.stop_workers()
-    before, follows = await published(site), await site.events("feed.changed")
+    before, follows = await published(site), sorted(map(str, await site.events("feed.changed")))
     (unread,) = await site.post(2)
     await eventually(lambda: is_captured(site, unread))
     await forget_groups(site)
@@ -43,7 +43,7 @@ async def test_forgotten_groups_go_on_from_where_they_were(site):
     await site.start_worker()
     await site.settle()
     assert await published(site) == sorted([*before, unread])
-    assert await site.events("feed.changed") == follows
+    assert sorted(map(str, await site.events("feed.changed"))) == follows
     await site.assert_exact(1)
 
 

@@ -1,8 +1,7 @@
 """All that a namespace has left in each service, asked of the services themselves."""
 
-from redis.asyncio import Redis
-
 from pipeline.stores.kafka.broker import open_broker
+from pipeline.stores.redis.server_facts import plain_client
 from tests.support.waiting import eventually
 
 
@@ -16,8 +15,8 @@ async def footprint(site, name=None):
     )
     async with open_broker(site.settings) as broker:
         topics, groups = await broker.admin.list_topics(), await broker.admin.list_consumer_groups()
-    async with Redis.from_url(site.services["FANLINE_REDIS_URL"]) as redis:
-        keys = [key async for key in redis.scan_iter(f"{name}:*", 10_000)]
+    async with plain_client(site.settings).redis as redis:
+        keys = [key async for key in redis.scan_iter(f"{name}:*", count=10_000)]
     found = {
         "topics": any(topic.startswith(f"{name}.") for topic in topics),
         "groups": any(group.startswith(f"{name}.") for group, *_ in groups),

@@ -154,7 +154,7 @@ async def test_before_init_it_says_to_run_init_and_makes_nothing(new_site):
 async def test_redis_limits(site, private_stack):
     await asyncio.to_thread(private_stack.up, only=["redis"])
     url = private_stack.env()["FANLINE_REDIS_URL"]
-    settings = type(site.settings)(**site.values | {"redis_url": url})
+    settings = type(site.settings)(**site.values | {"redis_url": url, "redis_cluster": False})
     async with Redis.from_url(url) as redis:
         await redis.config_set("maxmemory", "100mb", "maxmemory-policy", "noeviction")
         found = await check_redis(settings)

@@ -86,9 +86,13 @@ async def test_another_users_cursor_shows_nothing_of_their_feed(shared):
     assert ids(await shared.reader.read(62, cursor=page.next_cursor, order="ranked")) == []
 
 
+def without_redis(site):
+    return {"redis_url": f"unix://{site.folder}/absent.sock", "redis_cluster": False}
+
+
 async def test_a_refresh_ranks_only_what_is_newer_and_needs_no_redis(shared):
     await feed_of(shared, 70, 3)
-    async with reader_for(shared, oldest_first, redis_url=f"unix://{shared.folder}/absent.sock") as reader:
+    async with reader_for(shared, oldest_first, **without_redis(shared)) as reader:
         first = await reader.read(70, order="ranked")
         new = await shared.post(71, 35)
         pages = await ranked_pages(reader, 70, 8, newer_than=first.newest_cursor)
@@ -118,7 +122,7 @@ async def test_candidates_are_the_filtered_pool(shared):
 async def test_a_faulty_scorer_fails_the_ranked_read_alone(shared, scorer, message):
     await shared.db.execute("DELETE FROM posts WHERE author_id = 91")
     posts = await feed_of(shared, 90, 2)
-    async with reader_for(shared, scorer, redis_url=f"unix://{shared.folder}/absent.sock") as reader:
+    async with reader_for(shared, scorer, **without_redis(shared)) as reader:
         with pytest.raises(FanlineError, match=message):
             await reader.read(90, order="ranked")
         assert ids(await reader.read(90)) == posts

@@ -7,8 +7,9 @@ import pytest
 
 from pipeline.rules.entries import END
 from pipeline.rules.window import Built, fill_from, fill_size
-from pipeline.stores.redis.client import RedisClient
+from pipeline.settings import Settings
 from pipeline.stores.redis.keys import Keys, Kind
+from pipeline.stores.redis.server_facts import plain_client
 from pipeline.stores.redis.windows import Windows
 from pipeline.stores.redis.writes import Addition, WindowWrites
 
@@ -17,10 +18,8 @@ OWNER, KIND = 1, Kind.TIMELINE
 
 @pytest.fixture
 async def client(stack):
-    async def meet(replid):
-        pass
-
-    client = RedisClient(stack.env()["FANLINE_REDIS_URL"], cluster=False, timeout=30, meet=meet)
+    services = {name.removeprefix("FANLINE_").lower(): value for name, value in stack.env().items()}
+    client = plain_client(Settings(**services), timeout=30)
     client.namespace = f"t{secrets.token_hex(5)}"
     yield client
     await client.redis.delete(Keys(client.namespace).one(KIND, OWNER))
