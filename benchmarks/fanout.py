@@ -1,6 +1,7 @@
 """Commit to feed beside the textbook recipe, the bytes that a full feed takes, and the mixed peak."""
 
 from benchmarks import peak
+from benchmarks.cpu import CpuMeter
 from benchmarks.recipe import Recipe
 from benchmarks.world import Row, check_exact, post_each, timed, until_delivered, users, warm
 from pipeline.concurrency import for_each
@@ -43,10 +44,11 @@ async def _script_alone(site, audiences):
 
 
 async def _turn(bench, site, recipe, authors, audiences):
-    """Fanline's inserts a second, and then the recipe's."""
-    rounds = bench.scaled(4)
+    """Fanline's inserts a second, then the recipe's, and where the cores went in Fanline's half."""
+    rounds, meter = bench.scaled(4), CpuMeter(bench.stack.pids() | {"worker": site.workers[0].pid})
     seconds = await until_delivered(site, post_each(site, [*authors] * rounds))
-    return rounds * sum(map(len, audiences)) / seconds, recipe.rate(audiences[: bench.scaled(len(audiences) // 2)])
+    rate, cpu = rounds * sum(map(len, audiences)) / seconds, meter.shares()
+    return rate, recipe.rate(audiences[: bench.scaled(len(audiences) // 2)]), cpu
 
 
 async def run(bench):
@@ -61,9 +63,11 @@ async def run(bench):
         for audience, goal in GOALS.items():
             audiences = await audiences_of(site, authors[audience])
             turns = [await _turn(bench, site, recipe, authors[audience], audiences) for _ in range(3)]
-            rate, theirs = sorted(turns, key=lambda turn: turn[0] / turn[1])[1]
+            worst, (rate, theirs, cpu), best = sorted(turns, key=lambda turn: turn[0] / turn[1])
             measure = f"Commit to feed, inserts/s, audiences of {audience:,}"
             yield Row(measure, f"{rate:,.0f}", f"{theirs:,.0f}, the recipe", rate / theirs, goal)
+            spread = f"{worst[0] / worst[1]:.1f}x to {best[0] / best[1]:.1f}x"
+            yield Row("Its three turns, and CPU, of one core", spread, cpu)
         full = recipe.used_memory()
         recipe.clear()
         mine, theirs = (ours - empty) / READERS, (full - recipe.used_memory()) / READERS

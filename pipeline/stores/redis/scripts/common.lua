@@ -28,24 +28,41 @@ end
 -- The entries that a trim leaves: with the marker, seven eighths of the cap.
 local function kept_of(cap) return cap - math.floor(cap / 8) - 1 end
 
+-- Replaces all but the marker. `unpack` takes only so many at a time.
+local function refill(key, members)
+  call('LTRIM', key, '0', '0')
+  for at = 1, #members, 1000 do call('RPUSH', key, unpack(members, at, math.min(at + 999, #members))) end
+end
+
+-- Newest first. Numbers sort several times faster than through `newer`, which only has to settle their ties.
+local function in_order(set)
+  local ranks, ties, entries = {}, {}, {}
+  for entry in pairs(set) do
+    local rank = read('>I8', entry)
+    if ties[rank] then table.insert(ties[rank], entry) else ties[rank], ranks[#ranks + 1] = {entry}, rank end
+  end
+  table.sort(ranks)
+  for _, rank in ipairs(ranks) do
+    local tie = ties[rank]
+    if tie[2] then table.sort(tie, newer) end
+    for i = 1, #tie do entries[#entries + 1] = tie[i] end
+  end
+  return entries
+end
+
 -- Merges `more`, from its place `first` on, into a window. Leaves the newest entries, each once and in order.
 local function rewrite(key, cap, floor, more, first)
-  local members = call('LRANGE', key, '0', '-1')
-  local marker, entries, ranks = members[1], {}, {}
-  floor = higher(floor, floor_of(marker))
-  for list, start in pairs({[members] = 2, [more] = first}) do
-    for i = start, #list do
-      local entry = list[i]
-      if not ranks[entry] and newer(entry, floor) then
-        entries[#entries + 1], ranks[entry] = entry, read('>I8', entry)
-      end
-    end
-  end
-  table.sort(entries, function(a, b) return ranks[a] < ranks[b] or ranks[a] == ranks[b] and newer(a, b) end)
-  local count = #entries < cap and #entries or kept_of(cap)
-  call('LSET', key, '0', revised(marker, entries[count + 1] or floor))
-  call('LTRIM', key, '0', '0')
-  for i = count, 1, -1 do call('RPUSH', key, entries[i]) end
+  local members, set, kept = call('LRANGE', key, '0', '-1'), {}, {}
+  for i = 2, #members do set[members[i]] = true end
+  for i = first, #more do set[more[i]] = true end
+  local entries = in_order(set)
+  local count = #entries
+  floor = higher(floor, floor_of(members[1]))
+  while count > 0 and not newer(entries[count], floor) do count = count - 1 end
+  if count >= cap then count, floor = kept_of(cap), entries[kept_of(cap) + 1] end
+  for i = 1, count do kept[i] = entries[count + 1 - i] end
+  call('LSET', key, '0', revised(members[1], floor))
+  refill(key, kept)
 end
 
 -- Drops what came first to a window that `latest` has taken over its cap, unless that would lose a newer entry.

@@ -9,12 +9,12 @@ local function remove(key, first, last)
     for j = first, last, 2 do call('LREM', key, ARGV[j + 1], ARGV[j]) end
     return
   end
-  local copies, members = {}, call('LRANGE', key, '1', '-1')
+  local copies, kept = {}, {}
   for j = first, last, 2 do copies[ARGV[j]] = tonumber(ARGV[j + 1]) end
-  call('LTRIM', key, '0', '0')
-  for _, member in ipairs(members) do
-    if (copies[member] or 0) > 0 then copies[member] = copies[member] - 1 else call('RPUSH', key, member) end
+  for _, member in ipairs(call('LRANGE', key, '1', '-1')) do
+    if (copies[member] or 0) > 0 then copies[member] = copies[member] - 1 else kept[#kept + 1] = member end
   end
+  refill(key, kept)
 end
 
 for i, key in ipairs(KEYS) do
