@@ -62,12 +62,12 @@ async def run(bench):
         recipe.fill(readers)
         for audience, goal in GOALS.items():
             audiences = await audiences_of(site, authors[audience])
-            turns = [await _turn(bench, site, recipe, authors[audience], audiences) for _ in range(3)]
-            worst, (rate, theirs, cpu), best = sorted(turns, key=lambda turn: turn[0] / turn[1])
+            turns = [await _turn(bench, site, recipe, authors[audience], audiences) for _ in range(5)]
+            worst, _, (rate, theirs, cpu), _, best = sorted(turns, key=lambda turn: turn[0] / turn[1])
             measure = f"Commit to feed, inserts/s, audiences of {audience:,}"
             yield Row(measure, f"{rate:,.0f}", f"{theirs:,.0f}, the recipe", rate / theirs, goal)
             spread = f"{worst[0] / worst[1]:.1f}x to {best[0] / best[1]:.1f}x"
-            yield Row("Its three turns, and CPU, of one core", spread, cpu)
+            yield Row("Its five turns, and CPU, of one core", spread, cpu)
         full = recipe.used_memory()
         recipe.clear()
         mine, theirs = (ours - empty) / READERS, (full - recipe.used_memory()) / READERS

@@ -28,6 +28,7 @@ class Recipe:
             for user in some:
                 pipeline.copy(f"{self._prefix}full", f"{self._prefix}{user}")
             pipeline.execute()
+        self.rate([users])  # a full feed's first insert converts its encoding, which is not the recipe's steady cost
 
     def rate(self, audiences):
         """Inserts a second, for one post to each audience."""
