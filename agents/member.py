@@ -9,6 +9,7 @@ import structlog
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
 
+from agents.fetching import take_evenly
 from pipeline.concurrency import within
 from pipeline.errors import Unavailable
 from pipeline.patience import patiently, warn_seldom
@@ -93,9 +94,9 @@ class Member:
         self._hooks.on_rebalance()
 
     async def fetch(self, wanted: list[TopicPartition]) -> Fetched:
-        records = {}
+        records: dict[TopicPartition, list[Record]] = {}
         try:
-            records = await self.kafka.getmany(*wanted, timeout_ms=_FETCH_WAIT_MS, max_records=self._hooks.most)
+            await take_evenly(self.kafka, wanted, self._hooks.most, _FETCH_WAIT_MS, records)
         except NoOffsetForPartitionError as error:
             await self._start_over(error.args[0], None)
         except OffsetOutOfRangeError as error:
