@@ -7,6 +7,7 @@ import msgspec
 import structlog
 
 from pipeline import metrics
+from pipeline.rules.batches import grouped
 from pipeline.rules.classify import Standing, should_pull
 from pipeline.rules.ids import Id
 from pipeline.stages.routing import Routed, Routing
@@ -28,9 +29,7 @@ class Classify(Routing):
         self.table: MutableMapping[bytes, bytes] = {}
 
     async def handle(self, items: Sequence[Routed]) -> None:
-        posts: dict[Id, list[int]] = {}
-        for author, post in items:
-            posts.setdefault(author, []).append(post.at)
+        posts = grouped((author, post.at) for author, post in items)
         excused = await self._excused([author for author, times in posts.items() if len(times) == 1])
         standings = await self.backend.audiences.standings(
             [author for author in posts if author not in excused],

@@ -22,9 +22,9 @@ from pipeline.stores.redis.writes import WindowWrites
 
 
 class Backend:
-    def __init__(self, settings: Settings, db: Database, sql: Fragments, redis_timeout: float) -> None:
-        self.settings, self.db = settings, db
-        self._revision: object = None
+    def __init__(self, settings: Settings, db: Database, sql: Fragments, tables: object, redis_timeout: float) -> None:
+        """`tables` is their revision, as taken before `sql` was written for them."""
+        self.settings, self.db, self._revision = settings, db, tables
         self._is_retimed = self._is_altered = False  # kept until a migration has been followed to its end
         self._use(sql)
         namespace, cap = settings.namespace, settings.feed_cap
@@ -50,8 +50,7 @@ class Backend:
         db = await Database.open(url, size=connections, timeout=postgres_timeout, prepare=settings.postgres_prepare)
         try:
             tables = await revision(db, settings.mapping)
-            backend = cls(settings, db, await checked_fragments(db, settings), redis_timeout)
-            backend._revision = tables
+            backend = cls(settings, db, await checked_fragments(db, settings), tables, redis_timeout)
             await backend.ledger.state()
         except BaseException:
             db.close()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from pipeline.rules.batches import grouped
 from pipeline.rules.ids import Id
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.fragments import Fragments, equals
@@ -32,8 +33,5 @@ class Receivers:
 
     async def among(self, users: Sequence[Id], authors: Sequence[Id]) -> dict[Id, list[Id]]:
         """By author. Those with no receiver are left out."""
-        found: dict[Id, list[Id]] = {}
-        if users and authors:
-            for author, user in await self._db.rows(self._statement, authors, users, len(users)):
-                found.setdefault(author, []).append(user)
-        return found
+        rows = await self._db.rows(self._statement, authors, users, len(users)) if users and authors else []
+        return grouped((author, user) for author, user in rows)
