@@ -4,7 +4,6 @@ import asyncio
 import socket
 
 import pytest
-from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from redis.asyncio import Redis
 
 from pipeline.ops.doctor import examine
@@ -17,6 +16,7 @@ from pipeline.stores.postgres.catalog import resolve
 from tests.mapping import test_shapes
 from tests.mapping.footprint import connect, footprint
 from tests.mapping.test_install import STARTER, password_of
+from tests.support.topics import configure_by_hand
 from tests.support.waiting import eventually
 
 
@@ -123,8 +123,7 @@ async def _has(site, check):
 
 async def test_a_compacted_topic_and_a_foreign_format(site):
     async with open_broker(site.settings) as broker:
-        topic = ConfigResource(ConfigResourceType.TOPIC, f"{site.name}.changes", {"cleanup.policy": "compact"})
-        await broker.admin.alter_configs([topic])
+        await configure_by_hand(broker, f"{site.name}.changes", {"cleanup.policy": "compact"})
     await site.produce("cdc.public.posts", (b"key", b"\0\0\0\0\x07\x02\x04"))
     found = await problems(site)
     assert found["topics"].fixes[0].endswith(f"--topic {site.name}.changes --add-config cleanup.policy=delete")

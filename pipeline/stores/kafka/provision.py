@@ -1,16 +1,19 @@
-"""Creating, growing and deleting topics."""
+"""Creating, growing and deleting topics. Kafka's controller answers before brokers show a change, so each waits."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from aiokafka.admin import NewPartitions, NewTopic
 from aiokafka.errors import TopicAlreadyExistsError, for_code
 
+from pipeline.concurrency import within
 from pipeline.errors import FanlineError
 from pipeline.stores.kafka.broker import Broker
 from pipeline.stores.kafka.client import sorted_errors
 from pipeline.stores.kafka.configs import update_configs
 from pipeline.stores.kafka.names import TopicSpec
+
+_GOING_SECONDS = 10  # a client that still runs may make a deleted topic again, and then it never goes
 
 
 async def replication(broker: Broker) -> int:
@@ -30,8 +33,7 @@ async def create_topics(broker: Broker, specs: Iterable[TopicSpec]) -> None:
             await broker.admin.create_partitions({name: NewPartitions(wanted[name].partitions) for name in few})
     is_set = "retention_hours" in broker.settings.model_fields_set  # the default never undoes an administrator's choice
     await update_configs(broker.admin, [wanted[name] for name in existing], retention=is_set)
-    while len(await broker.partitions(wanted)) < len(wanted):  # metadata takes a moment to spread
-        await asyncio.sleep(0.05)
+    await _until_shown(broker, wanted, lambda seen: all(seen.get(n, 0) >= s.partitions for n, s in wanted.items()))
 
 
 async def delete_topics(broker: Broker, topics: list[str]) -> None:
@@ -40,6 +42,12 @@ async def delete_topics(broker: Broker, topics: list[str]) -> None:
         for name, code in (await broker.admin.delete_topics(topics)).topic_error_codes if topics else ():
             if code:
                 raise FanlineError(f"Kafka did not delete the topic {name}: {for_code(code).__name__}")
+    await within(_GOING_SECONDS, _until_shown(broker, topics, lambda seen: not seen))
+
+
+async def _until_shown(broker: Broker, topics: Collection[str], is_done: Callable[[dict[str, int]], bool]) -> None:
+    while not is_done(await broker.partitions(topics)):
+        await asyncio.sleep(0.05)
 
 
 async def _create(broker: Broker, specs: list[TopicSpec]) -> None:
