@@ -13,12 +13,13 @@ from pipeline.api.spelling import check_spelling
 from pipeline.api.stream import add_streams
 from pipeline.errors import FanlineError
 from pipeline.reader import FeedReader
+from pipeline.settings import Settings
+
+_WAITING = "the reader is waiting for Postgres or for `fanline init`. The server's log says which."
 
 
 def create_app(reader: FeedReader) -> web.Application:
-    token = reader.settings.api_token
-    guards = [_bearer(token.get_secret_value())] if token else []
-    app = web.Application(middlewares=[as_problems, *guards, check_spelling()])
+    app = web.Application(middlewares=[*_guards(reader.settings), check_spelling()])
     app[READER] = reader
     app.add_routes([*feed.routes, *audience.routes, *openapi.routes])
     add_streams(app)
@@ -33,6 +34,26 @@ def create_app(reader: FeedReader) -> web.Application:
 
     add_probes(app, problems)
     return app
+
+
+def create_waiting_app(settings: Settings) -> web.Application:
+    """Alive but not ready, so that a supervisor does not restart a process that only waits."""
+
+    async def problems() -> list[str]:
+        return [_WAITING]
+
+    async def refuse(request: web.Request) -> web.Response:
+        return problem(503, _WAITING, {"Retry-After": "1"})
+
+    app = web.Application(middlewares=_guards(settings))
+    add_probes(app, problems)
+    app.router.add_get("/{path:.*}", refuse)
+    return app
+
+
+def _guards(settings: Settings) -> list[Middleware]:
+    token = settings.api_token
+    return [as_problems, _bearer(token.get_secret_value())] if token else [as_problems]
 
 
 def _bearer(token: str) -> Middleware:

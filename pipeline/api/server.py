@@ -4,14 +4,15 @@ import asyncio
 import ipaddress
 import signal
 import socket
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import cache
 
 import structlog
 from aiohttp import web
 
-from pipeline.api.app import create_app
-from pipeline.errors import FanlineError, UsageError
+from pipeline.api.app import create_app, create_waiting_app
+from pipeline.errors import FanlineError, Unavailable, UsageError
 from pipeline.heap import settle_heap
 from pipeline.patience import patiently
 from pipeline.reader import FeedReader
@@ -22,7 +23,7 @@ _DRAIN_SECONDS = 5
 
 
 def bind(settings: Settings, host: str, port: int) -> socket.socket:
-    """The socket takes connections only once the reader is ready."""
+    """The socket takes connections once the reader is ready, or has found that it must wait."""
     try:
         found = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
     except (OSError, UnicodeError) as error:
@@ -54,12 +55,29 @@ async def serve(settings: Settings, listener: socket.socket) -> None:
 
 async def _serve(settings: Settings, listener: socket.socket) -> None:
     async with AsyncExitStack() as stack:
-        reader = await patiently(lambda: stack.enter_async_context(FeedReader(settings)))
-        runner = web.AppRunner(create_app(reader), access_log=None, shutdown_timeout=_DRAIN_SECONDS)
-        await runner.setup()
-        stack.push_async_callback(runner.cleanup)
+
+        def open_reader() -> Awaitable[FeedReader]:
+            return stack.enter_async_context(FeedReader(settings))
+
+        try:
+            reader = await open_reader()
+        except Unavailable:
+            async with _listening(create_waiting_app(settings), listener.dup(), "serving probes"):
+                reader = await patiently(open_reader)
+        async with _listening(create_app(reader), listener, "serving feeds"):
+            await asyncio.Future()
+
+
+@asynccontextmanager
+async def _listening(app: web.Application, listener: socket.socket, event: str) -> AsyncIterator[None]:
+    """Closes the socket at the end. While a duplicate is open, connections queue for the next application."""
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=_DRAIN_SECONDS)
+    await runner.setup()
+    try:
         site = web.SockSite(runner, listener, backlog=_BACKLOG)
         settle_heap()
         await site.start()
-        structlog.get_logger().info("serving feeds", url=site.name)
-        await asyncio.Future()
+        structlog.get_logger().info(event, url=site.name)
+        yield
+    finally:
+        await runner.cleanup()
