@@ -11,6 +11,7 @@ from pipeline.rules.window import Window
 from pipeline.stores.backend import Backend
 from pipeline.stores.postgres.audiences import Range
 from pipeline.stores.redis.windows import MOST_PULLED
+from pipeline.stores.redis.writes import pulled_authors
 
 _FEEDS_AT_ONCE = 2
 _FETCHED_AT_ONCE = 100
@@ -52,7 +53,7 @@ class Comparison:
         if feed is None or not is_trusted(feed.window, truth.epoch) or len(feed.pulled) > MOST_PULLED:
             return
         self.compared.append(user)
-        listed = {backend.layout.user_ids.parse(member.decode()) for member in feed.pulled}
+        listed = set(pulled_authors(feed.pulled, backend.layout.user_ids))
         for author in listed:
             self._readers.setdefault(author, []).append(user)
         token = feed.window.token

@@ -14,6 +14,7 @@ from pipeline.stores.backend import Backend
 from pipeline.stores.building import build_feed, build_timelines
 from pipeline.stores.postgres.people import first_unknown, sample_followers
 from pipeline.stores.redis.windows import MOST_PULLED
+from pipeline.stores.redis.writes import pulled_authors
 
 MOST_USERS = 5_000_000
 _TIMELINES_AT_ONCE = 100
@@ -76,7 +77,7 @@ async def rebuild_feed(backend: Backend, user: Id) -> list[Id]:
     await build_feed(backend, user, (await backend.windows.feeds([user]))[0])
     (feed,) = await backend.windows.feeds([user])
     merged = feed.pulled if feed and len(feed.pulled) <= MOST_PULLED else []
-    return [backend.layout.user_ids.parse(member.decode()) for member in merged]
+    return pulled_authors(merged, backend.layout.user_ids)
 
 
 async def rebuild_timelines(backend: Backend, authors: Sequence[Id]) -> None:

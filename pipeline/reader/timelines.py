@@ -12,6 +12,7 @@ from pipeline.rules.ids import Id
 from pipeline.rules.window import Window
 from pipeline.stores.backend import Backend
 from pipeline.stores.building import build_timelines
+from pipeline.stores.redis.writes import pulled_authors
 
 _FRESH_SECONDS = 0.9  # from the start of the fetch
 _BUILT_AT_ONCE = 100
@@ -64,7 +65,7 @@ class Timelines:
 
     async def _load(self, members: list[bytes], epoch: int) -> dict[bytes, Window]:
         backend = self._backend
-        authors = [backend.layout.user_ids.parse(member.decode()) for member in members]
+        authors = pulled_authors(members, backend.layout.user_ids)
         windows = await self._fetch(authors)
         wanting = [
             author

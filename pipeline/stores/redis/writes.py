@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pipeline.rules.batches import grouped
 from pipeline.rules.entries import END
-from pipeline.rules.ids import Id
+from pipeline.rules.ids import Id, IdCodec
 from pipeline.rules.window import Fill
 from pipeline.stores.redis.calls import Call, Calls
 from pipeline.stores.redis.client import RedisClient
@@ -41,6 +41,10 @@ def fill_args(fill: Fill) -> tuple[object, object]:
 
 def pull_member(author: Id) -> bytes:
     return str(author).encode()
+
+
+def pulled_authors(members: Iterable[bytes], users: IdCodec) -> list[Id]:
+    return [users.parse(member.decode()) for member in members]
 
 
 class WindowWrites:
