@@ -75,11 +75,13 @@ async def test_a_continuous_audit_counts_and_repairs_a_young_hole(site, cast):
     await site.assert_exact(cast.reader)
 
 
-async def test_outdated_feeds_are_skipped_and_others_taken_in_their_place(site, cast):
-    await site.assert_exact(*range(cast.reader + 11, cast.reader + 16))
+async def test_outdated_feeds_are_skipped_and_others_taken_in_their_place(new_site):
+    """On a site of its own, since an audit draws only so many spares."""
+    site = await new_site(workers=0)
+    await site.follow(range(1, 31), 99)
+    await site.assert_exact(*range(1, 31))
     await site.backend.ledger.raise_epoch("a test")
-    await site.assert_exact(cast.reader, cast.reader + 10)
-    cached = [key async for keys in site.backend.redis.scan(site.backend.keys.pattern(Kind.FEED), 1000) for key in keys]
-    found = await audit.audit(site.backend, audit.Options(len(cached), False, 60), lambda done, total: None)
-    assert (found.audited, found.skipped) == (2, len(cached) - 2)
+    await site.assert_exact(1, 2)
+    found = await audit.audit(site.backend, audit.Options(30, False, 60), lambda done, total: None)
+    assert (found.audited, found.skipped) == (2, 28)
     assert (await audit.audit(site.backend, audit.Options(2, False, 60), lambda done, total: None)).audited == 2

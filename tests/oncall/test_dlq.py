@@ -10,6 +10,7 @@ JUNK = b"\xff\x1b[2J[red]junk"
 
 
 async def test_junk_is_shown_byte_for_byte_and_stays_until_it_is_discarded(site):
+    earlier = (await printed(site, "dlq", "list", "--all")).count("discarded")
     await site.produce("chunks", (b"key", JUNK))
     await site.produce("dead-letters", (None, b"no worker wrote this"))
     await site.wait()
@@ -27,7 +28,7 @@ async def test_junk_is_shown_byte_for_byte_and_stays_until_it_is_discarded(site)
     assert (await report(site, "status", code=1))["dead_letters"] == 2
     assert "Discarded: 2 of 2" in await printed(site, "dlq", "discard", "--execute")
     listing = await printed(site, "dlq", "list", "--all")
-    assert (listing.count("discarded"), "No dead letter is waiting" in listing) == (2, True)
+    assert (listing.count("discarded"), "No dead letter is waiting" in listing) == (earlier + 2, True)
 
 
 async def test_a_letter_whose_cause_is_gone_is_redriven_once(site, cast):
