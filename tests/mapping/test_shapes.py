@@ -37,7 +37,7 @@ table = "Feed, Items"
 id = "Item No."
 author = "user"
 created_at = 'say "when"$'
-time_zone = "America/New_York"
+time_zone = "America/Caracas"
 fields = { "the text" = "Text", views = "views", tags = "tags", meta = "meta" }
 candidate = 'NOT "Hidden" -- a comment to the end of the line'
 
@@ -50,7 +50,7 @@ counts = "f.state NOT IN ('pending', ':me (')"
 """
 
 QUERY = """
-SELECT id FROM items WHERE NOT hidden AND at AT TIME ZONE 'America/New_York' <= now()
+SELECT id FROM items WHERE NOT hidden AND at AT TIME ZONE 'America/Caracas' <= now()
   AND (author = $1 OR author IN (SELECT author FROM subs WHERE me = $1 AND state = 'accepted'))
 ORDER BY at DESC, id DESC"""
 
@@ -63,7 +63,7 @@ async def site(module_site):
     return site
 
 
-async def post(site, author, at="timezone('America/New_York', now())"):
+async def post(site, author, at="timezone('America/Caracas', now())"):
     return str(await site.db.fetchval(f"INSERT INTO items (author, at) VALUES ($1, {at}) RETURNING id", author))
 
 
@@ -99,12 +99,13 @@ async def test_a_pending_follow_counts_once_it_is_accepted(site):
 
 
 async def test_an_item_has_renamed_fields_exact_numbers_and_utc_times(site):
-    item = await post(site, 21, "'2021-07-01 08:00:00.000123'")
+    """Caracas was half an hour further behind then. It has no summer time, so no local time of today is ambiguous."""
+    item = await post(site, 21, "'2012-07-01 08:00:00.000123'")
     assert (await site.reader.read(21)).items == [
         {
             "id": item,
             "author_id": "21",
-            "created_at": "2021-07-01T12:00:00.000123Z",
+            "created_at": "2012-07-01T12:30:00.000123Z",
             "the text": "it's",
             "views": "4611686018427387905",
             "tags": ["a", "b"],
@@ -114,8 +115,8 @@ async def test_an_item_has_renamed_fields_exact_numbers_and_utc_times(site):
 
 
 async def test_a_local_time_is_due_by_its_own_zone(site):
-    await post(site, 31, "timezone('UTC', now()) - interval '1 hour'")  # hours ahead in New York
-    soon = await post(site, 31, "timezone('America/New_York', now()) + interval '0.3 seconds'")
+    await post(site, 31, "timezone('UTC', now()) - interval '1 hour'")  # hours ahead in Caracas
+    soon = await post(site, 31, "timezone('America/Caracas', now()) + interval '0.3 seconds'")
     await site.wait()
     assert await eventually(lambda: site.walk(31)) == [soon]
 
