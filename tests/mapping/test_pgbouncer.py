@@ -30,10 +30,10 @@ SERVERS = 3
 def pgbouncer(url):
     """Yields the URL through it. PgBouncer refuses to run as root."""
     parts = urlsplit(url)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
+    with socket.socket() as held, tempfile.TemporaryDirectory() as name:
+        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # PgBouncer can bind it, and nobody is dealt it
+        held.bind(("127.0.0.1", 0))
+        folder, port = Path(name), held.getsockname()[1]
         (folder / "users").write_text(f'"{parts.username}" "{parts.password}"\n')
         (folder / "pgbouncer.ini").write_text(
             f"[databases]\n* = host={parts.hostname} port={parts.port}\n"
@@ -57,7 +57,8 @@ def is_listening(url):
 
 
 async def test_concurrent_reads_are_exact(new_site):
-    site = await new_site(init=False)
+    """The budget has room for every walk, since a read that queues for it gives up after a second."""
+    site = await new_site(init=False, database_budget=32)
     with pgbouncer(site.url) as pooled:
         await eventually(lambda: is_listening(pooled))
         site.values |= {"postgres_url": pooled, "postgres_admin_url": site.url}
