@@ -1,17 +1,23 @@
 """Making every counter of a worker and a reader move."""
 
 from pipeline.stores.redis.keys import Kind
+from tests.support.waiting import eventually
 
 
 async def have_one_of_each(site, reader, author, server, **request):
-    """An outage, a dead letter, a rebuild and a page past the cap. Returns the worker's log line about the outage."""
+    """An outage, a dead letter, a rebuild and a page past the cap. Returns a lane's log line about the outage."""
     url = f"{server.url}/v1/users/{reader}/feed"
+
+    def lanes_complaints():
+        """The worker's watch on the tables complains too, and may be first."""
+        return [line for line in site.workers[0].logged("waiting for a service") if "stage" in line]
+
     await site.db.execute("ALTER TABLE mutes RENAME TO away")  # which every read and every announcement needs
     try:
         await site.post(author)
         async with site.http.get(url, **request) as response:
             assert response.status == 503
-        line = await site.workers[0].until_logged("waiting for a service")
+        line, *_ = await eventually(lanes_complaints)
     finally:
         await site.db.execute("ALTER TABLE away RENAME TO mutes")
     await site.post(author, 40)

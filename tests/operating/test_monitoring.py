@@ -70,6 +70,7 @@ async def test_every_panel_shows_what_happened_and_every_alert_has_its_metrics(s
     urls = {"worker": site.workers[0].url, "reader": reader.url}
     urls |= {"status": await url_of(status), "audit": await url_of(audit)}
     request = {"headers": {"Authorization": f"Bearer {TOKEN}"}}
+    blank, unexported = [], []
 
     async with prometheus(site, urls) as query:
 
@@ -77,12 +78,12 @@ async def test_every_panel_shows_what_happened_and_every_alert_has_its_metrics(s
             return len(await query("up == 1")) == len(urls)
 
         async def blank_queries():
-            blank = []
+            found = []
             for text in (target["expr"] for target in TARGETS):
                 values = [value for _, value in await query(text) if math.isfinite(value)]
                 if not (values if MAY_BE_ZERO.search(text) else any(values)):
-                    blank.append(text)
-            return blank
+                    found.append(text)
+            return found
 
         async def all_are_drawn():
             """A rate needs its series to move between two scrapes."""
@@ -90,7 +91,8 @@ async def test_every_panel_shows_what_happened_and_every_alert_has_its_metrics(s
             for options in ("limit=1", "limit=100"):
                 async with site.http.get(f"{reader.url}/v1/users/1/feed?{options}", **request):
                     pass
-            return not await blank_queries()
+            blank[:] = await blank_queries()
+            return not blank
 
         async def alerts():
             return {labels["alertname"] for labels, _ in await query("ALERTS")}
@@ -98,14 +100,20 @@ async def test_every_panel_shows_what_happened_and_every_alert_has_its_metrics(s
         async def damage_is_noticed():
             return {"FanlineDeadLetters", "FanlineFeedsIncomplete"} <= await alerts()
 
+        async def all_are_exported():
+            """A scrape that takes over its second hides a target's series until the next."""
+            needed = [
+                (alert, name) for alert, rule in RULES.items() for name in re.findall(r"fanline_\w+", rule["expr"])
+            ]
+            unexported[:] = [(alert, name) for alert, name in needed if not await query(name)]
+            return not unexported
+
         await eventually(all_are_scraped, 60, every=0.5)
         await have_one_of_each(site, 1, 2, reader, **request)
         await lose(site, 1, (await site.stored(1))[0])
         await eventually(damage_is_noticed, 60, every=0.5)
         try:
-            await eventually(all_are_drawn, 30, every=0.5)
+            await eventually(all_are_drawn, 60, every=0.5)
+            await eventually(all_are_exported, every=0.5)
         finally:
-            assert await blank_queries() == []
-        for alert, rule in RULES.items():
-            for name in re.findall(r"fanline_\w+", rule["expr"]):
-                assert await query(name), f"nothing exports {name}, which {alert} needs"
+            assert (blank, unexported) == ([], [])
