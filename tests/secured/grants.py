@@ -3,11 +3,12 @@
 import re
 from pathlib import Path
 
-from aiokafka.protocol.admin import CreateAclsRequest
+from aiokafka.protocol.admin import CreateAclsRequest, DescribeAclsRequest
 
 from pipeline.settings import Settings
 from pipeline.stores.kafka.broker import open_broker
 from tests.secured.services import PASSWORD
+from tests.support.waiting import eventually
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text()
 
@@ -29,6 +30,15 @@ async def grant(stack, namespace):
         for user, resource, rest, operations in rows:
             for operation in operations.split(", "):
                 pattern = (_RESOURCES[resource], namespace + rest, _PREFIXED)
-                request = CreateAclsRequest(*pattern, f"User:{user}", "*", _OPERATIONS[operation], _ALLOW)
-                ((code, message),) = (await broker.admin._send_request(request)).creation_responses
-                assert code == 0, message
+                await _allow(broker, *pattern, f"User:{user}", "*", _OPERATIONS[operation], _ALLOW)
+
+
+async def _allow(broker, *rule):
+    """Kafka's controller answers before the broker applies a rule."""
+
+    async def is_applied():
+        return (await broker.admin._send_request(DescribeAclsRequest(*rule))).resources
+
+    ((code, message),) = (await broker.admin._send_request(CreateAclsRequest(*rule))).creation_responses
+    assert code == 0, message
+    await eventually(is_applied)

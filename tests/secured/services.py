@@ -87,8 +87,9 @@ class SecuredConnect(Connect):
         return super().java("-Djava.security.auth.login.config=jaas.conf", main_class, *arguments)
 
     def is_ready(self):
-        """Its health needs a password too, so the log has to say."""
-        return "Finished starting connectors and tasks" in self.log.read_text()
+        """Its health needs a password too, so the log has to say. These two come in either order."""
+        log = self.log.read_text()
+        return "REST resources initialized" in log and "Finished starting connectors and tasks" in log
 
     def _settings(self):
         folder = self.folder.parent

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import psutil
 import pytest
-from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.protocol.metadata import MetadataRequest
 
 from pipeline.errors import FanlineError, Unavailable
 from pipeline.ops import install
@@ -20,7 +20,10 @@ from pipeline.stores.kafka.provision import create_topics
 from tests.secured.grants import administrator, grant
 from tests.secured.services import EXTRA_BROKERS, MARK, SecuredStack
 from tests.support.site import Site
+from tests.support.topics import configure_by_hand, until_configured
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.timeout(600)
 
 WRONG = f"{MARK}é/@wrong{MARK}"
 RUNTIME = {"FANLINE_KAFKA_USERNAME": "runtime", "FANLINE_LOG_LEVEL": "debug"}
@@ -106,8 +109,14 @@ async def test_the_connector_uses_tls(site):
 
 async def test_the_reader_serves_from_the_cache(site):
     server = await site.start_server(**RUNTIME)
-    async with site.http.get(f"{server.url}/v1/users/1/feed", headers={"Authorization": f"Bearer {TOKEN}"}) as response:
-        assert (await response.json())["source"] == "cache"
+    url, headers = f"{server.url}/v1/users/1/feed", {"Authorization": f"Bearer {TOKEN}"}
+
+    async def is_from_the_cache():
+        """A first handshake that takes over a second sends a page to SQL."""
+        async with site.http.get(url, headers=headers) as response:
+            return (await response.json())["source"] == "cache"
+
+    await eventually(is_from_the_cache)
     assert await server.stop() == 0
     assert MARK not in server.log
 
@@ -185,16 +194,11 @@ async def test_a_repeated_init_adds_partitions_and_changes_retention_under_a_run
     await site.start_worker(**RUNTIME)
     async with administrator(secured) as broker:
         by_hand = {"retention.ms": "9999999999", "segment.ms": "7200000"}
-        await broker.admin.alter_configs([ConfigResource(ConfigResourceType.TOPIC, topic, by_hand)])
-
-        async def is_configured(expected):
-            return (await own_configs(broker.admin, [topic]))[topic] == expected
-
-        await eventually(lambda: is_configured(by_hand))
+        await configure_by_hand(broker, topic, by_hand)
         await install.install(site.settings, install.Options(), lambda step: None)
-        assert await is_configured(by_hand)
+        assert await own_configs(broker.admin, [topic]) == {topic: by_hand}
         await succeed(site, "init", FANLINE_PARTITIONS="3", FANLINE_RETENTION_HOURS="2")
-        await eventually(lambda: is_configured(by_hand | {"retention.ms": "7200000"}))
+        await until_configured(broker, topic, by_hand | {"retention.ms": "7200000"})
         assert await broker.partitions([topic]) == {topic: 3}
     for author in range(20, 26):
         await site.follow(range(1, 6), author)
@@ -212,8 +216,8 @@ async def test_three_brokers_get_three_copies_of_which_two_must_be_in_step(secur
     await asyncio.to_thread(secured.up, only=EXTRA_BROKERS)
     async with administrator(secured) as broker:
 
-        async def has_three_brokers():
-            return len((await broker.admin.describe_cluster())["brokers"]) == 3
+        async def knows_three_brokers(node):
+            return len((await broker.admin._send_request_to_node(node, MetadataRequest([]))).brokers) == 3
 
         async def copies_and_config():
             """Any broker may answer, and one may not have heard of the topic yet."""
@@ -222,7 +226,9 @@ async def test_three_brokers_get_three_copies_of_which_two_must_be_in_step(secur
                 config = (await own_configs(broker.admin, [topic]))[topic]
                 return described["partitions"] and ([len(each["replicas"]) for each in described["partitions"]], config)
 
-        await eventually(has_three_brokers)
+        for node in (1, 2, 3):
+            await eventually(lambda node=node: broker.admin._client.ready(node))
+            await eventually(lambda node=node: knows_three_brokers(node))
         await create_topics(broker, [TopicSpec(topic, 2, {})])
         assert await eventually(copies_and_config) == ([3, 3], {"min.insync.replicas": "2"})
 
