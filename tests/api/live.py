@@ -8,7 +8,10 @@ import aiohttp
 from aiohttp import web
 
 from pipeline.api.app import create_app
+from pipeline.live import marks
+from pipeline.stores.kafka.broker import open_broker
 from pipeline.stores.kafka.outbox import Outbox
+from tests.support.waiting import eventually
 
 
 async def send(site, *events):
@@ -67,3 +70,17 @@ async def listening(site, url, user, since=None, **params):
         assert response.status == 200, await response.text()
         assert response.content_type == "text/event-stream"
         yield Listener(response)
+
+
+async def catch_up(site):
+    """Wait for the workers, and until `site.api` has read their events. A stream that opens earlier may get them."""
+    await site.wait()
+    async with open_broker(site.settings) as broker:
+        ends = await broker.ends(await broker.partitions_of([f"{site.name}.feed-updates"]))
+
+    async def has_read_them():
+        async with listening(site, site.api, 0) as live:
+            await live.frame()
+        return marks.decode(live.last_id).position == tuple(ends[each] for each in sorted(ends))
+
+    await eventually(has_read_them)

@@ -11,7 +11,7 @@ from openapi_spec_validator import validate as validate_document
 from pipeline.api.app import create_app
 from pipeline.errors import BadData, Overloaded, Unavailable
 from pipeline.reader import FeedReader, Settings
-from tests.api.live import serving
+from tests.api.live import catch_up, serving
 
 FEED, STREAM, AUDIENCE = "/v1/users/{id}/feed", "/v1/users/{id}/feed/stream", "/v1/posts/{id}/audience"
 
@@ -102,6 +102,8 @@ async def test_a_failure_is_a_problem_that_keeps_its_cause_to_the_log(shared, ge
     async def fail(*args):
         raise error("try again" if error is Overloaded else "role hunter2")
 
+    if path == STREAM:  # an earlier test's event would meet the failure too, and end the server's tail
+        await catch_up(shared)
     monkeypatch.setattr(shared.backend.db, "rows", fail)
     assert "hunter2" not in str(await get(path, 1200, status=status))
 

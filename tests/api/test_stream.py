@@ -11,7 +11,7 @@ from pipeline.live import journal, marks
 from pipeline.stores.kafka.broker import open_broker
 from pipeline.stores.redis.keys import Kind
 from schemas.events import PostPublished, PostRemoved
-from tests.api.live import listening, send, serving
+from tests.api.live import catch_up, listening, send, serving
 
 HARD_DELETE = "DELETE FROM posts WHERE id = $1"
 SOFT_DELETE = "UPDATE posts SET deleted_at = now() WHERE id = $1"
@@ -46,7 +46,7 @@ async def test_a_reader_learns_nothing_of_posts_that_were_never_theirs(shared):
     private = "INSERT INTO posts (author_id, is_private) VALUES (206, true)"
     await site.db.execute(private)
     (old,) = await site.post(201)
-    await site.wait()
+    await catch_up(site)
     async with listening(site, site.api, 200) as live:
         await site.db.execute(private)
         await site.db.execute("INSERT INTO posts (author_id, created_at) VALUES (206, now() + interval '1 day')")
@@ -76,7 +76,7 @@ async def test_posts_brought_in_by_a_follow_are_reported_when_removed(shared):
     site = shared
     await site.add_users([400, 401])
     (old,) = await site.post(401)
-    await site.wait()
+    await catch_up(site)
     async with listening(site, site.api, 400) as live:
         await site.follow(400, 401)
         await site.wait()
@@ -105,7 +105,7 @@ async def test_a_stream_resumes_from_any_event_on_any_server_without_a_gap(share
     for author in authors:
         await site.follow(600, author)
     (old,) = await site.post(601)
-    await site.wait()
+    await catch_up(site)
     async with listening(site, site.api, 600) as live:
         await live.frame()
     missed = [("post", post) for author in authors for post in await site.post(author, 2)]
@@ -126,6 +126,7 @@ async def test_a_stream_resumes_from_any_event_on_any_server_without_a_gap(share
 async def test_a_stream_that_cannot_resume_says_so(shared, monkeypatch, loss):
     site = shared
     await site.follow(700, 701)
+    await catch_up(site)
     async with listening(site, site.api, 700) as live:
         (post,) = await site.post(701)
         await live.take(1)
