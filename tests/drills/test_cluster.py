@@ -10,8 +10,11 @@ from pipeline.dev.stack.plan import CLUSTER_NODES, HOST, Plan
 from pipeline.errors import Unavailable
 from pipeline.stores.backend import Backend
 from tests.drills import looking
-from tests.drills.traffic import PROBE_AUTHOR, PROBE_READER, READERS, delivery, drill
+from tests.drills.traffic import PROBE_AUTHOR, PROBE_READER, READERS, assert_recovered, delivery, drill
 from tests.support.waiting import eventually
+
+# Milliseconds of silence after which a node counts as failed. Only a drill's own kill may cause a failover.
+PATIENT, HASTY = 60_000, 2000
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +25,21 @@ async def site(open_site):
             name: await exits.enter_async_context(Redis(host=HOST, port=ports[name][0], protocol=2))
             for name in CLUSTER_NODES
         }
+        await set_node_timeout(site, PATIENT)
+        await eventually(lambda: is_whole(site))
+        await assert_recovered(site)
         yield site
+
+
+async def set_node_timeout(site, milliseconds):
+    for node in site.nodes.values():
+        await node.config_set("cluster-node-timeout", milliseconds)
+
+
+async def is_whole(site):
+    """Every node serves, and three masters each have a replica in step."""
+    links = [(await node.info("replication")).get("master_link_status") for node in site.nodes.values()]
+    return links.count("up") == 3 and all([await serves(node) for node in site.nodes.values()])
 
 
 def port_of(node):
@@ -101,12 +118,16 @@ async def test_failover_to_a_replica_that_missed_writes(site):
         (post,) = await site.post(PROBE_AUTHOR)
         await site.wait()
         held = await master.llen(site.key(PROBE_READER))
+        await set_node_timeout(site, HASTY)
         site.stack.kill(name)
-        await eventually(is_promoted)
+        await eventually(is_promoted, 60)
         await eventually(lambda: serves(replica))
         assert await replica.llen(site.key(PROBE_READER)) == held - 1
+        await replica.config_set("masterauth", "")
         await delivery(site, "a replica took over")
         await asyncio.to_thread(site.stack.start, name)
+        await set_node_timeout(site, PATIENT)
+        await eventually(lambda: is_whole(site))
     assert post in await site.stored(PROBE_READER)
     assert not traffic.counts["refused"]
     assert await looking.epoch_reason(site) == "Redis restarted or failed over"
