@@ -25,7 +25,10 @@ async def site(open_site):
         await site.follow(CROWD, 40)
         await site.post(40, 3)
         await site.settle()
-        site.server = await site.start_server()
+        url = site.services["FANLINE_REDIS_URL"]
+        site.usual_server = await site.start_server(FANLINE_REDIS_URL=url)
+        # Where the counts depend on Redis answering, a slow answer must not be taken for an outage.
+        site.server = await site.start_server(FANLINE_REDIS_URL=f"{url}?socket_timeout=20&socket_connect_timeout=20")
         yield site
 
 
@@ -93,11 +96,17 @@ async def is_all(site, source):
 
 
 @pytest.mark.parametrize("fault", [cold, down, frozen])
-async def test_readers_get_a_page_or_a_503_and_postgres_gets_the_budget(site, fault):
+async def test_readers_get_a_page_or_a_503_and_postgres_gets_the_budget(site, fault, monkeypatch):
+    async def is_spent():
+        return await site.db.fetchval(_WAITING) >= BUDGET
+
+    if fault is not cold:
+        monkeypatch.setattr(site, "server", site.usual_server)
     async with fault(site) as source:
         async with slow_postgres(site):
             reads = [asyncio.ensure_future(read(site, user)) for user in CROWD]
             await eventually(lambda: sum(not each.done() for each in reads) <= BUDGET)
+            await eventually(is_spent)
             assert await site.db.fetchval(_WAITING) == BUDGET
         assert Counter(await asyncio.gather(*reads)) == {"refused": len(CROWD) - BUDGET, source: BUDGET}
         assert (await storm(site))[source]
