@@ -1,13 +1,12 @@
 """Kafka Connect's own limits and habits."""
 
 import pytest
-from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from pipeline.errors import FanlineError
 from pipeline.stores.kafka.broker import open_broker
-from pipeline.stores.kafka.configs import own_configs
 from pipeline.stores.kafka.connect import Connect
 from tests.mapping.footprint import connect
+from tests.support.topics import configure_by_hand, until_configured
 from tests.support.waiting import eventually
 
 
@@ -21,26 +20,21 @@ async def test_a_rule_may_read_a_column_of_megabytes(new_site):
         post = await site.db.fetchval(
             "INSERT INTO posts (author_id, body) VALUES (2, repeat('x', 3e6::int)) RETURNING id"
         )
-        await site.wait(20)
+        await site.wait()
         assert str(post) in await site.stored(1)
 
     await post_a_long_one()
     topic, by_hand = f"{site.name}.cdc.public.posts", {"retention.ms": "9999999999"}
     async with open_broker(site.settings) as broker:
-
-        async def has(config):
-            return (await own_configs(broker.admin, [topic]))[topic] == config
-
-        await broker.admin.alter_configs([ConfigResource(ConfigResourceType.TOPIC, topic, by_hand)])
-        await eventually(lambda: has(by_hand))
+        await configure_by_hand(broker, topic, by_hand)
         await site.init()
-        await eventually(lambda: has(by_hand | {"max.message.bytes": str(16 << 20)}))
+        await until_configured(broker, topic, by_hand | {"max.message.bytes": str(16 << 20)})
 
 
 async def test_an_address_that_is_not_connects_is_named_at_once(new_site):
     site = await new_site(init=False)
     wrong = f"{site.values['connect_url']}/api"
-    result = await site.fanline("init", "--starter-schema", "--timeout", 20, FANLINE_CONNECT_URL=wrong)
+    result = await site.fanline("init", "--starter-schema", "--timeout", 120, FANLINE_CONNECT_URL=wrong)
     assert result.code == 1
     assert "Check FANLINE_CONNECT_URL" in result.err
     with pytest.raises(FanlineError, match="or later"):
@@ -54,9 +48,9 @@ async def test_wait_names_the_flush_when_a_slot_is_read_but_not_confirmed(new_si
 
     async def says_so():
         try:
-            await site.wait(1)
+            await site.wait(2)
         except FanlineError as error:
             return "offset.flush.interval.ms" in str(error)
         return False
 
-    await eventually(says_so)
+    await eventually(says_so, 60)

@@ -9,6 +9,7 @@ from pipeline.stores.kafka.groups import committed, delete_groups
 from pipeline.stores.kafka.names import TopicNames
 from pipeline.stores.kafka.provision import create_topics, delete_topics
 from pipeline.stores.postgres.bookmarks import Bookmarks
+from tests.drills import looking
 from tests.drills.test_records import is_captured
 from tests.support.waiting import eventually
 
@@ -30,10 +31,31 @@ async def published(site):
     return sorted(event["post_id"] for event in await site.events("post.published"))
 
 
-async def test_forgotten_groups_go_on_from_where_they_were(site):
+async def until_bookmarked(site, topics):
+    """Returns the ends of their partitions, where the bookmarks now are."""
+    bookmarks = Bookmarks(site.backend.db, site.name)
+    async with open_broker(site.settings) as broker:
+        ends = await broker.ends(await broker.partitions_of(topics))
+
+    async def are_saved():
+        return {each: await bookmarks.find(each) for each in ends} == ends
+
+    await eventually(are_saved)
+    return ends
+
+
+async def stop_right_after_some_posts(site):
+    """A worker that stops gives Postgres a second to take its bookmarks, and says so if that was too little."""
+    worker = site.workers[0] if site.workers else await site.start_worker()
+    await until_bookmarked(site, [topic for lane in lanes(site.settings).values() for topic in lane.topics])
     await site.post(2, 3)
     await site.wait()
     await site.stop_workers()
+    return not worker.logged("could not save bookmarks")
+
+
+async def test_forgotten_groups_go_on_from_where_they_were(site):
+    await eventually(lambda: stop_right_after_some_posts(site), 60)
     before, follows = await published(site), sorted(map(str, await site.events("feed.changed")))
     (unread,) = await site.post(2)
     await eventually(lambda: is_captured(site, unread))
@@ -49,15 +71,8 @@ async def test_forgotten_groups_go_on_from_where_they_were(site):
 
 async def test_a_running_worker_keeps_its_bookmarks(site):
     """So one that is killed repeats only its last seconds."""
-    bookmarks = Bookmarks(site.backend.db, site.name)
-    async with open_broker(site.settings) as broker:
-        ends = await broker.ends(await broker.partitions_of([f"{site.name}.changes"]))
-
-    async def are_saved():
-        return {each: await bookmarks.find(each) for each in ends} == ends
-
+    ends = await until_bookmarked(site, [f"{site.name}.changes"])
     assert any(ends.values())
-    await eventually(are_saved)
 
 
 @pytest.mark.parametrize(("by_init", "count"), [(True, 5), (False, 1)])
@@ -69,6 +84,7 @@ async def test_a_topic_made_anew_is_read_from_its_start(new_site, by_init, count
     old = await site.post(2, 3)
     await site.wait()
     await site.assert_exact(1)
+    await until_bookmarked(site, [topic])
     await site.stop_workers()
     await site.start_worker("posts")
     await site.post(2)
@@ -77,14 +93,10 @@ async def test_a_topic_made_anew_is_read_from_its_start(new_site, by_init, count
         return len(await site.records("changes")) == number
 
     await eventually(lambda: holds(4))
+    await eventually(lambda: looking.has_committed(site, "posts"))
     await site.stop_workers()
     async with open_broker(site.settings) as broker:
         await delete_topics(broker, [topic])
-
-        async def is_gone():
-            return not await broker.partitions([topic])
-
-        await eventually(is_gone)
         await (site.init() if by_init else create_topics(broker, TopicNames(site.settings).specs()))
     await site.start_worker("posts")
     new = await site.post(2, count)

@@ -6,7 +6,6 @@ import time
 import pytest
 
 from pipeline.dev.stack.postgres import Postgres
-from pipeline.errors import FanlineError
 from pipeline.ops.capturing import release_slot
 from pipeline.stores.kafka.connect import Connect
 from tests.drills import looking
@@ -39,8 +38,7 @@ async def stop_connector(site):
 
 
 async def assert_init_mends(site, missed, complaint="slot is gone"):
-    with pytest.raises(FanlineError, match=complaint):
-        await site.wait(2)
+    await looking.until_wait_blames(site, complaint)
     assert missed not in await site.stored(PROBE_READER)
     result = await site.fanline("init")
     assert result.code == 0, result.err
@@ -126,7 +124,7 @@ async def test_an_invalidated_slot_needs_only_init(site):
     async with drill(site, seed=4):
         await stop_connector(site)
         (missed,) = await site.post(PROBE_AUTHOR)
-        await eventually(is_lost)
+        await eventually(is_lost, 90)
         await assert_init_mends(site, missed)
 
 

@@ -11,7 +11,7 @@ from aiokafka.admin import RecordsToDelete
 from pipeline.stages.lanes import lanes
 from pipeline.stores.kafka.broker import open_broker
 from pipeline.stores.kafka.client import client_options
-from pipeline.stores.kafka.groups import committed
+from pipeline.stores.kafka.groups import committed, count_members
 from pipeline.stores.kafka.provision import delete_topics
 from schemas.messages import PostChanged
 from tests.drills import looking
@@ -113,6 +113,12 @@ async def test_an_offset_past_the_end_raises_the_epoch_and_announces_nothing_aga
     options = {"group_id": lane.group, "enable_auto_commit": False, **client_options(site.settings)}
     async with open_broker(site.settings) as broker:
         ends = await broker.ends(await broker.partitions_of(lane.topics))
+
+        async def is_empty():
+            """Only then does the group take a commit from outside."""
+            return not await count_members(broker, lane.group)
+
+        await eventually(is_empty)
         async with AIOKafkaConsumer(**options) as consumer:
             consumer.assign(list(ends))
             await consumer.commit({each: end + 1000 for each, end in ends.items()})
@@ -164,11 +170,6 @@ async def test_a_newer_format_stops_the_worker_and_stays_on_its_topic(site):
 async def test_a_missing_topic_is_named_at_start_up(site):
     async with open_broker(site.settings) as broker:
         await delete_topics(broker, [f"{site.name}.cleanup"])
-
-        async def is_gone():
-            return not await broker.partitions([f"{site.name}.cleanup"])
-
-        await eventually(is_gone)
     result = await site.fanline("worker")
     assert result.code == 1
     assert f"no topic {site.name}.cleanup. Run `fanline init`" in result.err

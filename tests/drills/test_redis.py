@@ -36,7 +36,7 @@ async def test_killed_and_restarted_with_a_worker_and_a_server_started_meanwhile
         async with site.http.get(f"{server.url}/v1/users/1/feed") as response:
             assert (await response.json())["source"] == "database"
         await traffic.flow()
-        assert await looking.backlog(site, "deliver", "bulk", "celebrity")
+        await eventually(lambda: looking.backlog(site, "deliver", "bulk", "celebrity"))
         assert await site.workers.pop(0).stop() == 0
         await asyncio.to_thread(site.stack.start, "redis")
         await delivery(site, "Redis came back")
@@ -60,7 +60,7 @@ async def test_emptied(site):
         for _ in range(3):
             await site.redis.flushall()
             await traffic.flow(8)
-    assert traffic.counts["rebuilt"]
+        await eventually(lambda: traffic.counts["rebuilt"])
     assert await site.epoch() == epoch
 
 

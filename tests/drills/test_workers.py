@@ -1,13 +1,11 @@
 """Workers that are killed, frozen, added and stopped under load."""
 
 import asyncio
-import re
 import signal
 
 import psutil
 import pytest
 
-from pipeline.errors import FanlineError
 from pipeline.ops.controls import set_paused
 from pipeline.stages.lanes import lanes
 from schemas.messages import AuthorCounted, Decoder
@@ -96,13 +94,14 @@ async def test_killed_right_after_each_kind_of_effect(site):
 async def test_frozen_past_its_session_and_resumed(site):
     epoch, (frozen,) = await site.epoch(), site.workers
     async with drill(site, seed=2) as traffic:
-        before = await looking.owners(site, "deliver")
+        before = await eventually(lambda: looking.owners(site, "deliver"))
         other = await site.start_worker()
         await eventually(lambda: looking.has_owners(site, "deliver", 2))
         await site.post(SMALL[0], 30)
         frozen.popen.send_signal(signal.SIGSTOP)
         try:
             await delivery(site, "one worker of two froze")
+            await eventually(lambda: looking.has_owners(site, "deliver", 1))
             assert not before & await looking.owners(site, "deliver")
             await traffic.flow()
         finally:
@@ -191,13 +190,7 @@ async def test_wait_ends_under_traffic_and_names_the_stage_that_is_behind(site):
     async with drill(site, seed=5):
         await site.post(PULLED)
         await eventually(lambda: looking.backlog(site, "celebrity"))
-
-        async def names_it():
-            with pytest.raises(FanlineError) as raised:
-                await site.wait(2)
-            return re.search(r"stage `celebrity` is behind by \d+ records", str(raised.value))
-
-        await eventually(names_it, 60)
+        await looking.until_wait_blames(site, r"stage `celebrity` is behind by \d+ records")
         await site.start_worker("celebrity")
         assert (await site.fanline("wait", "--timeout", 60)).code == 0
     await assert_recovered(site)

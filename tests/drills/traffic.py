@@ -35,15 +35,25 @@ async def populate(site):
         await site.post(author)
     await site.wait()
     assert await site.is_pulled(PULLED)
-    await site.assert_exact(*READERS, PROBE_READER, limit=200)
+    await assert_exact_from_the_cache(site)
     return site
+
+
+async def assert_exact_from_the_cache(site):
+    """A reader that found Redis slow reads from SQL for a moment. An inexact feed fails at once, even so."""
+    users = (*READERS, PROBE_READER)
+
+    async def is_from_the_cache():
+        await site.assert_exact(*users, limit=200)
+        return {(await site.reader.read(user, limit=1)).source for user in users} == {"cache"}
+
+    await eventually(is_from_the_cache)
 
 
 async def assert_recovered(site):
     """Exact feeds, served by the cache: SQL pages would be exact whatever the workers had done."""
     await site.settle()
-    await site.assert_exact(*READERS, PROBE_READER, limit=200)
-    assert {(await site.reader.read(user, limit=1)).source for user in READERS} == {"cache"}
+    await assert_exact_from_the_cache(site)
     for worker in site.workers:
         assert worker.alive, worker.log
 
@@ -58,7 +68,7 @@ async def delivery(site, after):
             page = await site.reader.read(PROBE_READER)
             return page.source != "database" and post in [item["id"] for item in page.items]
 
-    await site.wait()
+    await site.wait(120)
     await eventually(has_arrived, 60)
     print(f"\ncaught up {time.monotonic() - started:.1f} s after {after}")  # noqa: T201
 

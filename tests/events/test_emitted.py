@@ -12,6 +12,7 @@ from pipeline.stores.kafka.outbox import Outbox
 from schemas.documents import FOLDER
 from schemas.events import EVENTS, MOST_USER_IDS
 from schemas.topics import Topic
+from tests.drills.looking import has_committed
 from tests.support.waiting import eventually
 
 
@@ -139,6 +140,7 @@ async def test_a_crash_between_redis_and_kafka_loses_no_event_and_a_repeat_has_t
         return [each for each in await site.records(Topic.CHUNKS) if json.loads(each.value)["post_id"] == post]
 
     (chunk,) = await eventually(chunks)
+    await eventually(lambda: has_committed(site, "posts", "route"))
 
     class Dying:
         async def send(self, records):
