@@ -1,6 +1,8 @@
 """All that a namespace has left in each service, asked of the services themselves."""
 
+from pipeline.stages.lanes import lanes
 from pipeline.stores.kafka.broker import open_broker
+from pipeline.stores.kafka.groups import count_members
 from pipeline.stores.redis.server_facts import plain_client
 from tests.support.waiting import eventually
 
@@ -24,6 +26,26 @@ async def footprint(site, name=None):
         "connector": name in await connect(site, "GET", ""),
     }
     return {row[0] for row in rows} | {part for part, present in found.items() if present}
+
+
+async def retire_workers(site):
+    """A worker that is slow to leave its groups keeps its seats until they expire, and `uninstall` spares those."""
+    await site.stop_workers()
+    async with open_broker(site.settings) as broker:
+
+        async def are_empty():
+            return not any([await count_members(broker, lane.group) for lane in lanes(site.settings).values()])
+
+        await eventually(are_empty)
+
+
+async def until_unread(site):
+    """A stopped connector holds its slot a moment longer."""
+
+    async def is_idle():
+        return not (await site.backend.capture.slot()).active
+
+    await eventually(is_idle)
 
 
 async def connect(site, method, path, body=None):

@@ -10,7 +10,7 @@ from pipeline.ops.uninstall import uninstall
 from pipeline.reader import FeedReader
 from pipeline.stores.kafka.connect import Connect
 from tests.mapping.churn import shape_of
-from tests.mapping.footprint import connect, footprint
+from tests.mapping.footprint import connect, footprint, retire_workers
 from tests.support.site import Site
 from tests.support.waiting import eventually
 
@@ -48,7 +48,7 @@ async def test_a_whole_life_on_tables_that_already_hold_data(new_site):
     (new,) = await site.post(2)
     await site.wait()
     assert await site.stored(1) == [new, *old[::-1]]
-    await site.stop_workers()
+    await retire_workers(site)
 
     listed = await site.fanline("uninstall", "--json")
     assert f"replication slot {site.name}" in listed.json["parts"]

@@ -18,7 +18,7 @@ from pipeline.stores.kafka.outbox import Outbox
 from pipeline.stores.kafka.provision import create_topics, delete_topics
 from pipeline.stores.postgres.database import quote
 from schemas.topics import Outgoing, Topic
-from tests.mapping.footprint import footprint
+from tests.mapping.footprint import footprint, retire_workers
 from tests.mapping.test_install import WITHOUT_FULL
 
 FLAT = {"transforms": "flat", "transforms.flat.type": "io.debezium.transforms.ExtractNewRecordState"}
@@ -122,7 +122,7 @@ async def test_feeds_are_exact_in_every_shape(site, shape):
     assert diagnosis.healthy, diagnosis
     assert ("add.fields" in str(diagnosis)) == (shape == "flattened-and-wrapped")
 
-    await site.stop_workers()
+    await retire_workers(site)
     await uninstall(site.settings, execute=True)
     assert await footprint(site) == set()
     assert await footprint(site, site.their) == {"slot", "publication", "topics", "connector"}

@@ -11,7 +11,7 @@ from pipeline.errors import FanlineError
 from pipeline.ops.doctor import examine
 from pipeline.ops.uninstall import uninstall
 from tests.mapping import mastodon
-from tests.mapping.footprint import footprint
+from tests.mapping.footprint import footprint, retire_workers
 from tests.support.site import Site
 
 ROLES = (mastodon.EXAMPLES / "mastodon-roles.sql").read_text()
@@ -75,7 +75,7 @@ async def test_from_init_to_uninstall(site):
     assert await problems(site) == {}
     await site.assert_exact(2)
 
-    await site.stop_workers()
+    await retire_workers(site)
     await uninstall(site.settings, execute=True)
     assert await footprint(site) == set()
 

@@ -5,6 +5,7 @@ import pytest
 
 from pipeline.ops.health import LaneStatus, Service, SlotStatus, Status, problems_in
 from pipeline.stores.kafka.connect import Connect
+from tests.mapping.footprint import until_unread
 from tests.oncall.helpers import printed, refusing_address, report, scrape, url_of
 from tests.support.waiting import eventually
 
@@ -22,6 +23,7 @@ async def test_a_healthy_pipeline_once_and_watched(site, cast):
 async def test_a_dead_connector_and_a_backlog_show_without_any_worker(new_site):
     site = await new_site(workers=0)
     await Connect(site.settings).stop_and_forget()
+    await until_unread(site)
     stopped = await report(site, "status", code=1)
     assert {lane["backlog"] for lane in stopped["lanes"]} == {0}
     assert "The connector is STOPPED" in stopped["problems"][0]
