@@ -6,9 +6,8 @@ import time
 import pytest
 
 from pipeline.dev.stack import Stack
-from pipeline.errors import FanlineError
 from pipeline.ops.wait import Waiter
-from tests.exact.sites import STARTER, open_site
+from tests.exact.sites import STARTER, assert_wait_fails, open_site
 from tests.support.waiting import eventually
 
 PARTITIONED = f"""{STARTER}
@@ -75,8 +74,7 @@ async def test_an_event_that_arrives_before_its_row_is_visible_waits_for_it(priv
             )
             await eventually(lambda: has_key(site, "posts", b'{"id":50}'))
             await eventually(lambda: has_key(site, "follows", b'{"follower_id":1,"followee_id":3}'))
-            with pytest.raises(FanlineError, match="stage `posts` is behind"):
-                await site.wait(await patience(site))
+            await assert_wait_fails(site, "stage `posts` is behind", await patience(site))
             assert not writing.done() and await site.walk(1) == await site.expected(1) == []
         finally:
             await require_standby(site, "")

@@ -5,10 +5,11 @@ from contextlib import closing
 
 import pytest
 
-from pipeline.errors import FanlineError, Unavailable
+from pipeline.errors import Unavailable
 from pipeline.stores.backend import Backend
 from pipeline.stores.postgres.people import may_exist
 from tests.drills.looking import is_ready
+from tests.exact.sites import assert_wait_fails
 from tests.mapping.test_install import STARTER
 from tests.support.waiting import eventually
 
@@ -144,8 +145,7 @@ async def test_a_table_that_takes_the_place_of_posts_asks_for_init(site):
            SELECT id, author_id, body, created_at, is_private FROM posts;
            ALTER TABLE posts RENAME TO former; ALTER TABLE copy RENAME TO posts"""
     )
-    with pytest.raises(FanlineError, match=r'the publication lacks "public"."posts".*fanline init'):
-        await site.wait(1)
+    await assert_wait_fails(site, r'the publication lacks "public"."posts".*fanline init', 1)
     await site.assert_exact(1)
     await post(site)
     await site.init()
