@@ -14,13 +14,12 @@ TOPICS = (Topic.CHUNKS, Topic.BULK, Topic.CELEBRITY, Topic.BACKFILL, Topic.CLEAN
 pytestmark = [pytest.mark.timeout(600), pytest.mark.parametrize("identity", ["FULL", "DEFAULT"])]
 
 
-async def churn(site, seed):
+async def churn(site, seed, *more):
     """Goes on until every kind of write and fault has really happened."""
     async with Simulation.open(site, seed) as simulation:
-        while (unmet := [each for each in (*KINDS, *PATHS, *SOURCES) if not simulation.tally[each]]) != []:
+        while (unmet := [each for each in (*KINDS, *PATHS, *SOURCES, *more) if not simulation.tally[each]]) != []:
             assert simulation.rounds < 4 * len(FAULTS), f"never happened: {unmet}"
             await simulation.round()
-        return simulation.tally
 
 
 async def test_two_workers_keep_feeds_exact(stack, tmp_path, identity):
@@ -34,5 +33,4 @@ async def test_two_workers_keep_feeds_exact(stack, tmp_path, identity):
 
 async def test_stalled_reordered_and_repeated_stages_keep_feeds_exact(stack, tmp_path, identity):
     async with open_site(stack.env(), tmp_path, identity=identity, workers=0) as site:
-        tally = await churn(site, f"stepped {identity}")
-        assert [each for each in ("stall", "replay", *(f"sent to {to}" for to in TOPICS)) if not tally[each]] == []
+        await churn(site, f"stepped {identity}", "stall", "replay", *(f"sent to {to}" for to in TOPICS))

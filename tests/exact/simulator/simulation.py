@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter, deque
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from random import Random
 
 import asyncpg
@@ -11,6 +11,7 @@ from pipeline.stores.redis.keys import Kind
 from tests.exact.simulator import checks
 from tests.exact.simulator.application import AUTHORS, KINDS, READERS, Application
 from tests.exact.simulator.pipelines import Stepped, Workers
+from tests.support.waiting import eventually
 
 FAULTS = ("evict", "long_transaction", "spoil", "truncate", "evict", "long_transaction", "evict")
 _WRITES_A_HALF = 12
@@ -135,6 +136,12 @@ class Simulation:
     async def _truncate(self):
         tables = self.random.choice(["posts", "follows", "posts, follows, blocks", "users CASCADE"])
         self.recent.append(f"TRUNCATE {tables}")
-        await self.site.db.execute(f"TRUNCATE {tables}")
+        await eventually(lambda: self._unless_deadlocked(f"TRUNCATE {tables}"))
         await self._application.populate()
         self.tally["truncate"] += 1
+
+    async def _unless_deadlocked(self, statement):
+        """A worker's query may lock the same tables in another order, and Postgres may cancel either side."""
+        with suppress(asyncpg.DeadlockDetectedError):
+            return await self.site.db.execute(statement)
+        return None
