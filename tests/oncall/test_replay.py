@@ -38,8 +38,10 @@ async def now():
 
 
 async def own_ends(site):
+    """But for the changelog of the workers' table, which they write in their own time."""
+    topics = [topic.under(site.name) for topic in Topic if topic is not Topic.STANDINGS]
     async with open_broker(site.settings) as broker:
-        return (await bounds(broker, [topic.under(site.name) for topic in Topic]))[1]
+        return (await bounds(broker, topics))[1]
 
 
 async def test_a_replay_repairs_feeds_timelines_and_pull_lists_without_a_record_sent(site, cast):

@@ -11,7 +11,10 @@ def readers_of(server):
 
 
 def is_gone(process):
-    return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 async def test_several_processes_share_a_port_and_their_metrics_and_outlive_a_kill(new_site):

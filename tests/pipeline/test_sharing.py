@@ -34,7 +34,8 @@ async def test_an_urgent_lane_that_never_rests_starves_no_other():
     assert len(order) == 100
 
 
-def test_only_a_background_lane_holds_back_and_only_while_posts_flow():
+def test_only_a_background_lane_holds_back_and_only_while_posts_flow(monkeypatch):
+    monkeypatch.setattr("pipeline.precedence._RECENT", 10)
     precedence = Precedence()
     with precedence.second():
         assert not should_hold_back()
