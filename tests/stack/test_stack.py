@@ -57,6 +57,7 @@ async def query(url: str, sql: str) -> object:
         await connection.close()
 
 
+@pytest.mark.timeout(600)
 async def test_services_keep_their_ports_and_data_through_kills_and_restarts(local: Stack) -> None:
     run(local, "up")
     env, first = exports(local), local.pids()
@@ -123,6 +124,8 @@ def test_a_failed_start_shows_the_log_and_leaves_nothing_running(local: Stack) -
 @pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGTERM], ids=lambda signum: signum.name)
 def test_an_interrupted_start_leaves_nothing_running(local: Stack, signum: signal.Signals) -> None:
     with subprocess.Popen(command(local, "up")) as up:
+        assert wait_until(lambda: "connect" in local.pids(), 120)
+        os.kill(local.pids()["connect"], signal.SIGSTOP)  # so that the start cannot finish before the signal
         assert wait_until(lambda: len(local.pids()) == len(SERVICES), 120)
         started = family(*local.pids().values())
         up.send_signal(signum)
