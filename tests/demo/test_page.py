@@ -6,6 +6,7 @@ import shutil
 import pytest
 from playwright.async_api import async_playwright, expect
 
+from pipeline.dev.demo import actions
 from pipeline.dev.demo.board import Board
 from pipeline.dev.demo.cast import CELEBRITY, Cast, strangers_to
 from pipeline.dev.demo.page import serve_page
@@ -94,7 +95,8 @@ async def test_pushed_and_pulled_posts_arrive_live_and_stay_text(page, empty_sit
     await expect(top.locator(".text")).to_have_text(f"pushed {markup}")
 
 
-async def test_the_feed_follows_each_action(page, empty_site):
+async def test_the_feed_follows_each_action(page, empty_site, monkeypatch):
+    monkeypatch.setattr(actions, "_BACKFILL_SECONDS", 25)  # the page reads once, when this wait ends
     reader, stranger = 1002, strangers_to(1002)[0]
     await page.get_by_label("Read as").select_option(label=f"reader_{reader}")
     await shows_the_query(page, empty_site, reader)
@@ -118,10 +120,12 @@ async def test_the_feed_follows_each_action(page, empty_site):
 
 async def test_a_held_lane_shows_its_age_while_ordinary_posts_pass(page, empty_site):
     bulk = page.locator('#lanes li[data-stage="bulk"]')
+    flood = page.get_by_role("button", name="Flood the bulk lane")
     assert (await empty_site.fanline("pause", "bulk")).code == 0
 
     async def is_late():
-        await page.get_by_role("button", name="Flood the bulk lane").click()
+        await flood.click()
+        await expect(flood).to_be_enabled()  # its last post is written
         return "late" in (await bulk.get_attribute("class") or "")
 
     await eventually(is_late, every=1.5)  # a worker takes a moment to see the pause
