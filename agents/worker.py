@@ -71,7 +71,7 @@ class Worker:
         settings = self._settings
         backend = await Backend.open(settings, connections=2 * len(self._lanes) + 2)
         try:
-            self._paused = (await backend.ledger.state()).paused
+            await self._heed_pauses(backend)
             async with open_broker(settings) as broker:
                 own = [topic.under(settings.namespace) for topic in Topic]
                 await broker.partitions_of({*own, *(topic for lane in self._lanes for topic in lane.topics)})
@@ -106,7 +106,7 @@ class Worker:
     async def _watch(self, backend: Backend) -> None:
         while not self._stopping.is_set():
             try:
-                self._paused = (await backend.ledger.state()).paused
+                await self._heed_pauses(backend)
                 await backend.capture.mend()
                 if self._settings.cdc_slot:  # a team's own connector does not write our heartbeat
                     await backend.ledger.beat()
@@ -121,3 +121,8 @@ class Worker:
     async def _problems(self) -> list[str]:
         waiting = [each.problem for each in self._runners.values() if each.problem]
         return [self._outage, *waiting] if self._outage else waiting
+
+    async def _heed_pauses(self, backend: Backend) -> None:
+        if (paused := (await backend.ledger.state()).paused) != self._paused:
+            self._paused = paused
+            structlog.get_logger().info("pauses changed", paused=paused)
