@@ -45,8 +45,8 @@ class Waiter:
         """The slot trails by a transaction, so heartbeats are committed until it has passed."""
         capture, pause = backend.capture, _FIRST_PAUSE
         position = await capture.wal_position()
-        self.behind = "Debezium is behind: the slot has not confirmed the latest changes"
         await capture.mend()
+        self.behind = "Debezium is behind: the slot has not confirmed the latest changes"
         while True:
             await backend.ledger.beat()
             slot = await capture.slot()
