@@ -33,9 +33,9 @@ class Rereads:
                 FROM {sql.posts} WHERE {sql.id} = _i._id ORDER BY 3 DESC LIMIT 1
             ) _p"""
         self._almost_due = f"""
-            SELECT {sql.id}::{sql.post_type} FROM {sql.posts}
-            WHERE {sql.id} = ANY ($1::{posts}) AND {sql.candidate}
-              AND {sql.time} BETWEEN {sql.now} - $2 * interval '1 s' AND {sql.now} + $2 * interval '1 s'"""
+            SELECT {sql.id}::{sql.post_type} FROM {sql.posts_with_authors}
+            WHERE {sql.id} = ANY ($1::{posts}) AND {sql.candidate} AND {sql.user_visible}
+              AND {sql.time} <= {sql.now} + $2 * interval '1 s'"""
         self._follows = f"""
             SELECT {sql.receives("_i._me", "_i._author")}, {sql.is_pulled("_i._author")},
                    {sql.author_shown("_i._me", "_i._author")}
@@ -59,7 +59,7 @@ class Rereads:
         return {post: Post(author, key and from_key(key), candidate) for post, author, key, candidate in rows}
 
     async def due_within(self, ids: Sequence[Id], seconds: float) -> set[Id]:
-        """The candidates among these that fall due, or fell due, this close to now."""
+        """Those of these posts that the query shows now, or will show this soon."""
         timed = ids and self._entries.timed
         return {row[0] for row in await self._db.rows(self._almost_due, ids, seconds)} if timed else set()
 
