@@ -36,7 +36,8 @@ class Bench(NamedTuple):
     @asynccontextmanager
     async def site(self, load, **settings):
         """`load` fills the tables before `init`, as an application's history would."""
-        site = Site(self.stack.env(), self.folder, **{**DEFAULTS, **settings})
+        services = self.stack.env()
+        site = Site(services, self.folder, **{**DEFAULTS, "redis_url": services["FANLINE_REDIS_URL"], **settings})
         try:
             await site.create()
             await _load(site, load)

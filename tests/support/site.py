@@ -26,6 +26,8 @@ from tests.support.waiting import eventually
 # A tiny cap, chunk and band, so that a handful of rows reaches every path.
 TINY = {"feed_cap": 16, "chunk_size": 4, "pull_above": 10, "push_below": 7, "partitions": 2}
 READER_CACHE_SECONDS = 1
+# A reader gives Redis one second and then caches nothing, which any stall of a busy machine would set off.
+PATIENT_WITH_REDIS = "socket_timeout=20&socket_connect_timeout=20"
 
 
 class Site:
@@ -37,6 +39,7 @@ class Site:
         self.services = services
         self.url = urlsplit(services["FANLINE_POSTGRES_URL"])._replace(path=f"/{self.name}").geturl()
         self.values = {key.removeprefix("FANLINE_").lower(): value for key, value in services.items()}
+        self.values["redis_url"] += f"{'&' if '?' in self.values['redis_url'] else '?'}{PATIENT_WITH_REDIS}"
         self.values |= {"namespace": self.name, "postgres_url": self.url, "worker_port": 0, **TINY, **settings}
         self.processes, self.workers = [], []
         self._exits = AsyncExitStack()

@@ -1,5 +1,6 @@
 """Setting the scene on given services: the graph, `init`, Fanline's processes and the cached feeds."""
 
+import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
@@ -98,7 +99,8 @@ async def _build_feeds(scene: Scene) -> None:
 
     async def read(reader: int) -> None:
         async with in_time(f"the feed of user {reader}"):
-            await patiently(lambda: scene.reader.read(reader, limit=1, ids_only=True))
+            while (await patiently(lambda: scene.reader.read(reader, limit=1, ids_only=True))).source == "database":
+                await asyncio.sleep(0.1)  # Redis was slow to answer, so no feed was built
         step.done += 1
 
     with scene.board.step(f"{len(readers):,} readers open their feeds", len(readers)) as step:
