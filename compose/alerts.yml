@@ -66,7 +66,10 @@ groups:
           runbook: runbooks/dead-letters.md
 
       - alert: FanlineFeedsIncomplete
-        expr: sum(increase(fanline_audit_incomplete_feeds_total[30m])) > 0
+        # `increase` misses what was counted before a process's first scrape.
+        expr: |
+          sum(increase(fanline_audit_incomplete_feeds_total[30m])) > 0
+          or sum(fanline_audit_incomplete_feeds_total unless fanline_audit_incomplete_feeds_total offset 30m) > 0
         labels: { severity: warning }
         annotations:
           summary: The audit found cached feeds that lack a post.

@@ -23,7 +23,7 @@ HEALTHY = {
     "fanline_slot_held_bytes": "50000000x60",
     "fanline_slot_usable": "1x60",
     "fanline_dead_letters_waiting": "0x60",
-    "fanline_audit_incomplete_feeds_total": "4x60",
+    "fanline_audit_incomplete_feeds_total": "0x60",
     **{f'fanline_service_up{{service="{service}"}}': "1x60" for service in ("redis", "kafka")},
     'fanline_reads_total{source="cache"}': "0+900x60",
     'fanline_reads_total{source="stale"}': "0+1x60",
@@ -47,6 +47,7 @@ FAULTS = [
     ({"fanline_slot_usable": "0x60"}, "SlotLost", ""),
     ({"fanline_dead_letters_waiting": "2x60"}, "DeadLetters", ""),
     ({"fanline_audit_incomplete_feeds_total": "0x15 1x45"}, "FeedsIncomplete", ""),
+    ({"fanline_audit_incomplete_feeds_total": "_x15 1x45"}, "FeedsIncomplete", ""),
     ({'fanline_reads_refused_total{reason="overload"}': "0+50x60"}, "ReadsFailing", ""),
     ({'fanline_read_seconds_bucket{le="0.25"}': "0+800x60"}, "ReadsSlow", ""),
     ({'fanline_reads_total{source="stale"}': "0+100x60"}, "ReadsStale", ""),
@@ -81,6 +82,12 @@ def scenario(changes, alert, labels):
 def test_each_fault_fires_its_own_alert_alone_and_health_fires_none(tmp_path):
     assert {f"Fanline{alert}" for _, alert, _ in FAULTS if alert} == RULES.keys()
     promtool(tmp_path, {"rule_files": [str(ALERTS)], "tests": [scenario(*each) for each in FAULTS]}, "test", "rules")
+
+
+def test_an_old_finding_of_the_audit_stops_firing(tmp_path):
+    case = scenario({"fanline_audit_incomplete_feeds_total": "4x60"}, None, "")
+    case["promql_expr_test"] = [each for each in case["promql_expr_test"] if each["eval_time"] == "35m"]
+    promtool(tmp_path, {"rule_files": [str(ALERTS)], "tests": [case]}, "test", "rules")
 
 
 def test_every_lane_has_one_alert_on_its_age():
