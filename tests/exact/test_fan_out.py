@@ -10,6 +10,7 @@ from pipeline.reader.timelines import Timelines
 from pipeline.stores.redis.keys import Kind
 from schemas.topics import Topic
 from tests.exact.sites import first_page, messages, open_site
+from tests.oncall.helpers import until_heeded
 from tests.support.waiting import eventually
 
 
@@ -106,7 +107,7 @@ async def test_a_new_follow_is_pulled_until_its_posts_are_copied(site, ids):
 
     assert (await site.fanline("pause", "backfill")).code == 0
     try:
-        await asyncio.sleep(1.2)  # a worker looks for pauses twice a second
+        await until_heeded(site, "backfill")
         await site.follow(user, author)
         await eventually(pull_list)
         assert (await first_page(site, user), await site.stored(user)) == (posts[::-1], [])

@@ -47,27 +47,30 @@ async def until_exact(site, user):
     await eventually(is_exact)
 
 
+async def until_heeded(site, stage):
+    """Workers take a moment to notice a pause."""
+
+    def heeds(worker):
+        return any(stage in line["paused"] for line in worker.logged("pauses changed")[-1:])
+
+    await eventually(lambda: all(heeds(worker) for worker in site.workers if worker.alive))
+
+
 async def hold_back(site, stage, author):
-    """Returns a post that waits in a paused lane. Workers take a moment to notice, so the first may get through."""
+    """Returns a post that waits in a paused lane."""
+    await until_heeded(site, stage)
     lane = lanes(site.settings)[stage]
     async with open_broker(site.settings) as broker:
         partitions = await broker.partitions_of(lane.topics)
+        before = await broker.ends(partitions)
+        (post,) = await site.post(author)
 
-        async def written():
-            return sum((await broker.ends(partitions)).values())
+        async def is_stuck():
+            has_arrived = await broker.ends(partitions) != before
+            return has_arrived and (await backlogs(broker, {lane.group: lane.topics}))[lane.group].age > STUCK_SECONDS
 
-        async def outcome(before):
-            if await written() == before:
-                return None
-            (backlog,) = (await backlogs(broker, {lane.group: lane.topics})).values()
-            return "stuck" if backlog.age > STUCK_SECONDS else not backlog.records
-
-        async def try_one():
-            before = await written()
-            (post,) = await site.post(author)
-            return await eventually(lambda: outcome(before), every=0.2) == "stuck" and post
-
-        return await eventually(try_one, 60)
+        await eventually(is_stuck, 60, every=0.2)
+    return post
 
 
 @asynccontextmanager

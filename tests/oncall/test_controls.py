@@ -1,4 +1,5 @@
 from tests.oncall.helpers import hold_back, printed, report, until_exact
+from tests.support.waiting import eventually
 
 
 async def test_a_pin_holds_either_mode_until_it_is_released(site, cast):
@@ -20,12 +21,17 @@ async def test_a_pin_holds_either_mode_until_it_is_released(site, cast):
 
 
 async def test_a_paused_lane_keeps_its_records_and_holds_up_no_other(site, cast):
+    async def with_one_backlog():
+        """A lane commits a moment after its work."""
+        status = await report(site, "status", code=1)
+        return sum(bool(lane["backlog"]) for lane in status["lanes"]) == 1 and status
+
     assert (await report(site, "pause", "celebrity"))["all_paused"] == ["celebrity"]
     try:
-        (ordinary,) = await site.post(cast.author)
         await hold_back(site, "celebrity", cast.star)
-        assert await site.stored(cast.reader) == [ordinary]
-        status = await report(site, "status", code=1)
+        (ordinary,) = await site.post(cast.author)
+        assert await eventually(lambda: site.stored(cast.reader)) == [ordinary]
+        status = await eventually(with_one_backlog)
         assert status["problems"] == ["`celebrity` is paused. Run `fanline resume celebrity`."]
         assert [lane["stage"] for lane in status["lanes"] if lane["backlog"]] == ["celebrity"]
     finally:
