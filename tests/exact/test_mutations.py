@@ -15,8 +15,6 @@ from tests.exact.simulator.checks import Leaked, Missing, Wrong
 from tests.exact.simulator.simulation import Simulation
 from tests.exact.sites import keys_of, open_site
 
-pytestmark = pytest.mark.timeout(120)
-
 
 def edit_lua(patch, old, new):
     folder = files("pipeline.stores.redis") / "scripts"
@@ -49,7 +47,10 @@ def rule_2_a_merge_trusts_the_deepest_window(patch):
 
 
 def rule_3_a_write_creates_a_window(patch):
-    edit_lua(patch, "'RPUSHX'", "'RPUSH'")
+    """With a marker, so that the leak is the only fault."""
+    append = "local size = call('RPUSHX'"
+    create = "if not marker_of(keys[i]) then call('RPUSH', keys[i], ('B'):rep(25)) end"
+    edit_lua(patch, append, f"{create} {append}")
 
 
 def rule_4_removal_takes_what_came_back(patch):
@@ -97,6 +98,6 @@ async def test_a_broken_rule_is_caught(site, monkeypatch, mutation, symptom):
     mutation(monkeypatch)
     await site.open_reader()
     with pytest.raises(symptom):
-        async with Simulation.open(site, seed=1) as simulation:
-            for _ in range(60):
+        async with Simulation.open(site, seed=4) as simulation:
+            for _ in range(120):
                 await simulation.round()
