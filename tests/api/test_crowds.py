@@ -25,8 +25,6 @@ from tests.api.live import listening, send, serving
 from tests.support.site import Site
 from tests.support.waiting import eventually
 
-pytestmark = pytest.mark.timeout(400)
-
 FOLLOWERS, CONNECTIONS = 1_000_000, 5000
 STARTER = (files("pipeline.stores.postgres") / "starter.sql").read_text()
 CROWD = f"""{re.sub("REFERENCES public.users ON DELETE CASCADE", "", STARTER)}

@@ -25,10 +25,9 @@ async def site(open_site):
         await site.follow(CROWD, 40)
         await site.post(40, 3)
         await site.settle()
-        url = site.services["FANLINE_REDIS_URL"]
-        site.usual_server = await site.start_server(FANLINE_REDIS_URL=url)
-        # Where the counts depend on Redis answering, a slow answer must not be taken for an outage.
-        site.server = await site.start_server(FANLINE_REDIS_URL=f"{url}?socket_timeout=20&socket_connect_timeout=20")
+        site.server = await site.start_server()
+        # A site's processes are patient with Redis. For an outage, this one keeps the reader's own timeout.
+        site.usual_server = await site.start_server(FANLINE_REDIS_URL=site.services["FANLINE_REDIS_URL"])
         yield site
 
 
