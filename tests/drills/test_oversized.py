@@ -17,7 +17,6 @@ async def test_a_change_past_the_limit_is_named_and_a_new_slot_passes_it_without
     await site.post(2)
 
     async def is_named():
-        """Workers restart a failed connector now and then, and it runs for a moment."""
         return "RecordTooLargeException" in (await site.fanline("status")).out
 
     async def is_dropped():
