@@ -21,7 +21,8 @@ local function higher(a, b) return newer(a, b) and a or b end
 
 -- The marker's next revision, with its floor raised to `floor`. A list that has lost its marker stops no worker.
 local function revised(marker, floor)
-  local revision = struct.pack('>I4', #marker < 25 and 0 or (read('>I4', marker, 22) + 1) % 2 ^ 32)
+  if #marker < 25 then marker = ('.'):rep(25) end
+  local revision = struct.pack('>I4', (read('>I4', marker, 22) + 1) % 2 ^ 32)
   return marker:sub(1, 21) .. revision .. higher(floor, floor_of(marker))
 end
 
