@@ -14,7 +14,7 @@ from pipeline.stores.kafka.connect import Connect
 from pipeline.stores.kafka.provision import delete_topics
 from pipeline.stores.postgres.catalog import resolve
 from tests.mapping import test_shapes
-from tests.mapping.footprint import connect, footprint
+from tests.mapping.footprint import connect, footprint, until_unread
 from tests.mapping.test_install import STARTER, password_of
 from tests.support.topics import configure_by_hand
 from tests.support.waiting import eventually
@@ -98,17 +98,23 @@ async def test_drift_is_found_and_init_mends_it(site):
         "fanline init"
     }
     await site.init()
-    assert await problems(site) == {}
+
+    async def is_healthy():
+        """Connect takes a new configuration first, and restarts the task afterwards."""
+        return not await problems(site)
+
+    await eventually(is_healthy, 60)
     assert await site.epoch() > epoch
 
 
 async def test_a_connector_that_carries_nothing(site):
     await connect(site, "PUT", f"/{site.name}/stop")
 
-    async def is_idle():
-        return not (await site.backend.capture.slot()).active
+    async def has_stopped():
+        return (await Connect(site.settings).status()).state == "STOPPED"
 
-    await eventually(is_idle)
+    await eventually(has_stopped)
+    await until_unread(site)
     assert (await problems(site)).keys() == {"connector", "slot"}
     await site.init()
     await site.db.execute(f"ALTER PUBLICATION {site.name} DROP TABLE {site.name}.heartbeat")
