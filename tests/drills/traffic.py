@@ -106,8 +106,9 @@ class Traffic:
             except (Unavailable, *_POSTGRES_DOWN):
                 self.counts["refused"] += 1
             else:
-                ids = [int(item["id"]) for item in page.items]
-                assert ids == sorted(set(ids), reverse=True)
+                places = [(item["created_at"], int(item["id"])) for item in page.items]
+                ids = {post for _, post in places}
+                assert places == sorted(places, reverse=True) and len(ids) == len(places), places
                 assert not {row[0] for row in deleted}.intersection(ids)
                 self.counts[page.source] += 1
             await asyncio.sleep(0.05)
