@@ -1,15 +1,10 @@
 """What the broker and a worker's probes say, as evidence that a fault happened."""
 
-import re
-
-import pytest
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 
-from pipeline.errors import FanlineError
 from pipeline.stages.lanes import lanes
 from pipeline.stores.kafka.broker import open_broker
 from pipeline.stores.kafka.groups import committed
-from tests.support.waiting import eventually
 
 
 async def backlog(site, *stages):
@@ -54,17 +49,6 @@ async def complains_of(site, process, word):
 
 async def is_ready(site, process):
     return not await complaint(site, process)
-
-
-async def until_wait_blames(site, pattern):
-    """No wait may succeed meanwhile. One that times out before it has reached the fault blames something else."""
-
-    async def blames_it():
-        with pytest.raises(FanlineError) as raised:
-            await site.wait(2)
-        return re.search(pattern, str(raised.value))
-
-    await eventually(blames_it, 60)
 
 
 async def epoch_reason(site):

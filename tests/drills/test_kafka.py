@@ -9,7 +9,7 @@ import pytest
 from tests.drills import looking
 from tests.drills.traffic import PULLED, delivery, drill
 from tests.support.stacks import running_stack
-from tests.support.waiting import eventually
+from tests.support.waiting import assert_wait_fails, eventually
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -46,7 +46,7 @@ async def test_kafka_killed_with_workers_started_and_stopped_meanwhile(site):
             late, code = await asyncio.gather(looking.spawn_worker(site, "deliver"), leaver.stop())
             assert code == 0, leaver.log
             await eventually(lambda: looking.complains_of(site, survivor, "Kafka"))
-            await looking.until_wait_blames(site, "Kafka")
+            await assert_wait_fails(site, "Kafka")
         await delivery(site, "Kafka came back")
         await eventually(lambda: looking.is_ready(site, late), 60)
     assert not traffic.counts["refused"]
@@ -59,6 +59,6 @@ async def test_connect_killed(site):
     async with drill(site, seed=1) as traffic:
         async with killed(site, "connect"):
             await traffic.flow()
-            await looking.until_wait_blames(site, "Debezium is behind")
+            await assert_wait_fails(site, "Debezium is behind")
         await delivery(site, "Connect came back")
     assert not await site.records("dead-letters")

@@ -10,7 +10,7 @@ from pipeline.ops.capturing import release_slot
 from pipeline.stores.kafka.connect import Connect
 from tests.drills import looking
 from tests.drills.traffic import PROBE_AUTHOR, PROBE_READER, delivery, drill
-from tests.support.waiting import eventually
+from tests.support.waiting import assert_wait_fails, eventually
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +38,7 @@ async def stop_connector(site):
 
 
 async def assert_init_mends(site, missed, complaint="slot is gone"):
-    await looking.until_wait_blames(site, complaint)
+    await assert_wait_fails(site, complaint)
     assert missed not in await site.stored(PROBE_READER)
     result = await site.fanline("init")
     assert result.code == 0, result.err

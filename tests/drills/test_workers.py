@@ -13,7 +13,7 @@ from tests.drills import looking
 from tests.drills.sabotage import run_sabotaged
 from tests.drills.traffic import PROBE_AUTHOR, PULLED, READERS, SMALL, assert_recovered, delivery, drill
 from tests.oncall.helpers import hold_back
-from tests.support.waiting import eventually
+from tests.support.waiting import assert_wait_fails, eventually
 
 
 @pytest.fixture(scope="module")
@@ -190,7 +190,7 @@ async def test_wait_ends_under_traffic_and_names_the_stage_that_is_behind(site):
     async with drill(site, seed=5):
         await site.post(PULLED)
         await eventually(lambda: looking.backlog(site, "celebrity"))
-        await looking.until_wait_blames(site, r"stage `celebrity` is behind by \d+ records")
+        await assert_wait_fails(site, r"stage `celebrity` is behind by \d+ records")
         await site.start_worker("celebrity")
         assert (await site.fanline("wait", "--timeout", 60)).code == 0
     await assert_recovered(site)

@@ -1,14 +1,10 @@
 """Sites that outlive one test."""
 
 import json
-import re
 import signal
 from contextlib import asynccontextmanager, contextmanager
 from importlib.resources import files
 
-import pytest
-
-from pipeline.errors import FanlineError
 from pipeline.stages.lanes import lanes
 from tests.support.site import Site
 
@@ -48,16 +44,6 @@ def frozen_workers(site):
     finally:
         for worker in site.workers:
             worker.popen.send_signal(signal.SIGCONT)
-
-
-async def assert_wait_fails(site, reason, timeout):
-    """`wait` names the step that its time ran out in, so it gets longer until it has come as far as `reason`."""
-    for seconds in (timeout, 2 * timeout, 4 * timeout, 8 * timeout):
-        with pytest.raises(FanlineError) as failure:
-            await site.wait(seconds)
-        if re.search(reason, str(failure.value)):
-            return
-    raise failure.value
 
 
 async def keys_of(site):

@@ -7,8 +7,8 @@ import pytest
 
 from pipeline.dev.stack import Stack
 from pipeline.ops.wait import Waiter
-from tests.exact.sites import STARTER, assert_wait_fails, open_site
-from tests.support.waiting import eventually
+from tests.exact.sites import STARTER, open_site
+from tests.support.waiting import assert_wait_fails, eventually
 
 PARTITIONED = f"""{STARTER}
     ALTER TABLE posts RENAME TO template;

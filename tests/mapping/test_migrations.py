@@ -9,9 +9,8 @@ from pipeline.errors import Unavailable
 from pipeline.stores.backend import Backend
 from pipeline.stores.postgres.people import may_exist
 from tests.drills.looking import is_ready
-from tests.exact.sites import assert_wait_fails
 from tests.mapping.test_install import STARTER
-from tests.support.waiting import eventually
+from tests.support.waiting import assert_wait_fails, eventually
 
 SCHEMA = f"""{STARTER.replace("bigint", "integer").replace("created_at timestamptz", "created_at timestamp")}
     ALTER TABLE posts ADD likes integer DEFAULT 7, ALTER created_at SET DEFAULT timezone('Asia/Tokyo', now());

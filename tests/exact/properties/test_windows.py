@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from pipeline.rules.entries import END
-from pipeline.rules.window import Built, fill_from, fill_size
+from pipeline.rules.window import Built, Fill, fill_from, fill_size
 from pipeline.settings import Settings
 from pipeline.stores.redis.keys import Keys, Kind
 from pipeline.stores.redis.server_facts import plain_client
@@ -165,3 +165,15 @@ async def test_a_removal_spares_a_copy_that_came_after_its_look(client, count):
         await append(entry)
     await model.writes.remove(KIND, [([OWNER], entries[1:])], none_held_but_one_returns)
     assert (await model.windows.timelines([OWNER]))[0].entries == entries[:2]
+
+
+@pytest.mark.parametrize("width", [8, 16, 24])
+async def test_a_list_that_lost_its_marker_stops_no_worker_and_is_not_served(client, width):
+    model = Model(client, 16, 0)
+    entries = [number.to_bytes(8).ljust(width) for number in range(60, 0, -1)]
+    await client.redis.rpush(model.key, *entries[:16])
+    for pushed, copied in zip(entries[16::2], entries[17::2], strict=True):
+        assert await model.writes.push([Addition(KIND, [OWNER], pushed, is_new=True)]) == [[OWNER]]
+        await model.writes.merge([(KIND, [OWNER], Fill([copied], END, None))])
+    assert await model.windows.timelines([OWNER]) == [None]
+    assert await model.windows.begin(KIND, {OWNER: None})
