@@ -12,7 +12,7 @@ from pipeline.stores.redis.trips import Command
 from pipeline.stores.redis.upgrade import run_on_windows
 
 _WRITES_A_CALL = 400  # under a millisecond of Redis's time, during which readers wait
-_WRITES_A_TRIP = 2600  # Redis serves others between a trip's calls, and stays busy while the next is prepared
+_WRITES_A_TRIP = 5200  # a default chunk and its timeline; Redis serves others between a trip's calls
 
 
 class Call(NamedTuple):
