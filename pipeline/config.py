@@ -12,10 +12,10 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
-from pydantic_settings import EnvSettingsSource, SettingsError
+from pydantic_settings import SettingsError
 
 from pipeline.errors import UsageError
-from pipeline.settings import Settings
+from pipeline.settings import Settings, Variables
 
 _LARGEST_FILE = 1 << 20
 
@@ -25,7 +25,7 @@ def load_settings(path: str | Path | None = None) -> Settings:
     _refuse_misspelt_variables()
     path = path or os.environ.get("FANLINE_CONFIG")
     try:
-        variables = EnvSettingsSource(Settings)()
+        variables = Variables(Settings)()
         return Settings(**{**(_read(Path(path)) if path else {}), **variables})
     except SettingsError as error:
         name = str(error).split('"')[1].upper()

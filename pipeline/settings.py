@@ -3,11 +3,11 @@
 import re
 import ssl
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, FilePath, SecretStr, ValidationInfo, field_validator, model_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 
 from pipeline.errors import UsageError
 from pipeline.mapping import Mapping
@@ -18,6 +18,16 @@ _SCHEMES = {
     "connect_": ("http", "https"),
 }
 _BROKER = r"([\w.-]+|\[[\w:.%]+\])(:\d{1,5})?"
+
+
+class Variables(EnvSettingsSource):
+    """Kubernetes sets FANLINE_WORKER_PORT=tcp://... for a service named `fanline-worker`. That counts as unset."""
+
+    def __call__(self) -> dict[str, Any]:
+        values = super().__call__()
+        if str(values.get("worker_port")).startswith("tcp://"):
+            del values["worker_port"]
+        return values
 
 
 class Settings(BaseSettings):
@@ -68,6 +78,17 @@ class Settings(BaseSettings):
 
     mapping: Mapping = Mapping()
 
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return init_settings, Variables(settings_cls), dotenv_settings, file_secret_settings
+
     @field_validator("namespace")
     @classmethod
     def _fits_every_service(cls, name: str) -> str:
@@ -93,12 +114,6 @@ class Settings(BaseSettings):
         if not valid:
             raise ValueError(f"expected {schemes[0]}://[USER:PASSWORD@]HOST:PORT, with the password URL-encoded")
         return url
-
-    @field_validator("worker_port", mode="before")
-    @classmethod
-    def _not_a_service_link(cls, value: object) -> object:
-        """Kubernetes sets FANLINE_WORKER_PORT=tcp://... for a service named `fanline-worker`."""
-        return cls.model_fields["worker_port"].default if str(value).startswith("tcp://") else value
 
     @field_validator("kafka_brokers")
     @classmethod

@@ -20,6 +20,12 @@ def test_the_variables_that_kubernetes_adds_for_services_are_not_taken_for_mista
     assert load_settings().postgres_url is None
 
 
+def test_a_service_link_does_not_hide_the_files_port(monkeypatch, tmp_path):
+    monkeypatch.setenv("FANLINE_WORKER_PORT", "tcp://127.0.0.1:9400")
+    (tmp_path / "fanline.toml").write_text("worker_port = 9555")
+    assert load_settings(tmp_path / "fanline.toml").worker_port == 9555
+
+
 @pytest.mark.parametrize(
     ("variable", "value", "message"),
     [
