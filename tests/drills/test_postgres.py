@@ -10,6 +10,7 @@ from pipeline.ops.capturing import release_slot
 from pipeline.stores.kafka.connect import Connect
 from tests.drills import looking
 from tests.drills.traffic import PROBE_AUTHOR, PROBE_READER, delivery, drill
+from tests.mapping.footprint import until_unread
 from tests.support.waiting import assert_wait_fails, eventually
 
 
@@ -30,11 +31,8 @@ async def ask_connect(site, method, path):
 
 
 async def stop_connector(site):
-    async def is_free():
-        return not (await site.backend.capture.slot()).active
-
     await ask_connect(site, "PUT", "stop")
-    await eventually(is_free, 60)
+    await until_unread(site, 60)
 
 
 async def assert_init_mends(site, missed, complaint="slot is gone"):

@@ -11,12 +11,13 @@ from aiokafka.admin import RecordsToDelete
 from pipeline.stages.lanes import lanes
 from pipeline.stores.kafka.broker import open_broker
 from pipeline.stores.kafka.client import client_options
-from pipeline.stores.kafka.groups import committed, count_members
+from pipeline.stores.kafka.groups import committed
 from pipeline.stores.kafka.provision import delete_topics
 from schemas.messages import PostChanged
 from tests.drills import looking
 from tests.drills.sabotage import run_sabotaged
 from tests.drills.traffic import PROBE_AUTHOR, PROBE_READER, SMALL, assert_recovered, delivery, drill
+from tests.mapping.footprint import retire_workers
 from tests.support.waiting import eventually
 
 JUNK = [(None, None), (b"", b""), (b"\xff", b"\xfe\x00"), (b"[]", b'{"op": "c"'), (None, b"[" * 100_000)]
@@ -108,17 +109,11 @@ async def test_records_lost_to_retention_and_junk_in_the_changelog(site):
 async def test_an_offset_past_the_end_raises_the_epoch_and_announces_nothing_again(site):
     """As when Kafka loses the tail of its log."""
     await site.wait()
-    await site.stop_workers()
+    await retire_workers(site)  # only an empty group takes a commit from outside
     epoch, published, lane = await site.epoch(), await site.events("post.published"), lanes(site.settings)["deliver"]
     options = {"group_id": lane.group, "enable_auto_commit": False, **client_options(site.settings)}
     async with open_broker(site.settings) as broker:
         ends = await broker.ends(await broker.partitions_of(lane.topics))
-
-        async def is_empty():
-            """Only then does the group take a commit from outside."""
-            return not await count_members(broker, lane.group)
-
-        await eventually(is_empty)
         async with AIOKafkaConsumer(**options) as consumer:
             consumer.assign(list(ends))
             await consumer.commit({each: end + 1000 for each, end in ends.items()})

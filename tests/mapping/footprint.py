@@ -39,13 +39,13 @@ async def retire_workers(site):
         await eventually(are_empty)
 
 
-async def until_unread(site):
+async def until_unread(site, timeout=30):
     """A stopped connector holds its slot a moment longer."""
 
     async def is_idle():
         return not (await site.backend.capture.slot()).active
 
-    await eventually(is_idle)
+    await eventually(is_idle, timeout)
 
 
 async def connect(site, method, path, body=None):

@@ -109,14 +109,8 @@ async def test_the_connector_uses_tls(site):
 
 async def test_the_reader_serves_from_the_cache(site):
     server = await site.start_server(**RUNTIME)
-    url, headers = f"{server.url}/v1/users/1/feed", {"Authorization": f"Bearer {TOKEN}"}
-
-    async def is_from_the_cache():
-        """A first handshake that takes over a second sends a page to SQL."""
-        async with site.http.get(url, headers=headers) as response:
-            return (await response.json())["source"] == "cache"
-
-    await eventually(is_from_the_cache)
+    async with site.http.get(f"{server.url}/v1/users/1/feed", headers={"Authorization": f"Bearer {TOKEN}"}) as response:
+        assert (await response.json())["source"] == "cache"
     assert await server.stop() == 0
     assert MARK not in server.log
 
