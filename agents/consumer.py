@@ -6,6 +6,7 @@ the agent with one event, and fetches again when the agent has finished the batc
 """
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -37,6 +38,15 @@ class BatchConsumer(MemberAdapter):
         super().__init__(*args, **kwargs)
         self._batch: _Batch | None = None
         self._halted = False
+
+    @property
+    def moved_at(self) -> float:
+        """When a fetch was last answered. It is now while a batch is being worked on, or none is to be fetched."""
+        work = self._batch and self._batch.work
+        stands_by = not any(each.topic in self.hooks.topics for each in self.assignment())
+        if (work and not work.done()) or self.hooks.is_paused() or stands_by:
+            return time.monotonic()
+        return self.member.answered_at
 
     def halt(self) -> None:
         """Start no further batch. Unlike `stop_flow`, no rebalance undoes it."""

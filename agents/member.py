@@ -1,12 +1,13 @@
 """A lane's place in its consumer group: it fetches batches, and commits only what has been worked on."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import structlog
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
 
 from agents.fetching import take_evenly
@@ -14,6 +15,7 @@ from pipeline.concurrency import within
 from pipeline.errors import Unavailable
 from pipeline.patience import patiently, warn_seldom
 from pipeline.stores.kafka.client import LARGEST_RECORD, Record
+from pipeline.stores.kafka.mended import Consumer
 from pipeline.stores.postgres.bookmarks import Bookmarks
 
 FINISH_SECONDS = 5  # a batch that takes longer to finish for a rebalance or a stop is left for a retry
@@ -60,7 +62,9 @@ class Member:
         self._bookmarked: dict[TopicPartition, int] = {}
         self._has_done = asyncio.Event()
         self._committing = asyncio.Lock()
-        self.kafka = AIOKafkaConsumer(
+        self._answers: list[int | None] = []
+        self.answered_at = 0.0  # a broker answers each fetch within `_FETCH_WAIT_MS`, even with nothing
+        self.kafka = Consumer(
             group_id=hooks.group,
             partition_assignment_strategy=[assignor],
             enable_auto_commit=False,
@@ -105,6 +109,9 @@ class Member:
         assignment = self._assignment
         states = {each: assignment.state_value(each) for each in wanted if assignment}
         ends = {each: state.position for each, state in states.items() if state and state.has_valid_position}
+        answers = [state.timestamp for state in states.values() if state]
+        if records or answers != self._answers:
+            self._answers, self.answered_at = answers, time.monotonic()
         return Fetched(records, ends, assignment)
 
     def finish(self, fetched: Fetched) -> None:

@@ -1,4 +1,4 @@
-"""Running one lane as a Faust app, which is made anew whenever Kafka makes it fail."""
+"""Running one lane as a Faust app, which is made anew whenever it fails or stands still."""
 
 import asyncio
 import time
@@ -14,12 +14,13 @@ from pipeline.stages.classify import Classify
 from pipeline.stages.lanes import Lane
 from pipeline.stages.processing import process
 from pipeline.stores.backend import Backend
-from pipeline.stores.kafka.client import Record, client_options
+from pipeline.stores.kafka.client import REQUEST_TIMEOUT_MS, Record, client_options
 from pipeline.stores.kafka.outbox import Outbox
 from pipeline.stores.postgres.bookmarks import Bookmarks
 from schemas.topics import Topic
 
-_LONGEST_REBALANCE = 60  # seconds; Faust's table recovery has no timeout of its own
+_LONGEST_STALL = 60  # seconds; neither Faust nor aiokafka puts a limit on all that it waits for
+_LONGEST_READY_STALL = REQUEST_TIMEOUT_MS / 1000
 
 
 class LaneRunner:
@@ -31,13 +32,20 @@ class LaneRunner:
         self._stage = lane.stage(lane.name, backend, self._outbox)
         self._app: LaneApp | None = None
         self._fatal: Exception | None = None
+        self._moved_at = 0.0
 
     @property
     def problem(self) -> str | None:
         """Why the lane is not ready."""
         if self._app is None or not self._app.has_joined:
             return f"{self._lane.name} is joining its group"
-        return None if self._app.consumer.member.is_connected else f"{self._lane.name} cannot reach Kafka"
+        if not self._app.consumer.member.is_connected:
+            return f"{self._lane.name} cannot reach Kafka"
+        return f"{self._lane.name} gets nothing from Kafka" if self._stalled_for > _LONGEST_READY_STALL else None
+
+    @property
+    def _stalled_for(self) -> float:
+        return time.monotonic() - self._moved_at
 
     async def run(self, stopping: asyncio.Event) -> None:
         """Returns after `stopping` is set. Raises only for our own bug, or a record or rules it must not touch."""
@@ -53,13 +61,14 @@ class LaneRunner:
     async def _run_app(self, stopping: asyncio.Event) -> None:
         app = self._app = self._new_app()
         starting = asyncio.ensure_future(app.start())
-        joined_at = time.monotonic()
+        self._moved_at = time.monotonic()
         try:
             while not (stopping.is_set() or self._fatal):
-                joined_at = time.monotonic() if app.has_joined else joined_at
+                if app.has_joined and app.consumer.member.is_connected:
+                    self._moved_at = max(self._moved_at, app.consumer.moved_at)
                 error = app.crash_reason or (starting.done() and starting.exception())
-                if error or time.monotonic() - joined_at > _LONGEST_REBALANCE:
-                    reason = f"{type(error).__name__} {error}" if error else "it could not join its group"
+                if error or self._stalled_for > _LONGEST_STALL:
+                    reason = f"{type(error).__name__} {error}" if error else f"stalled: {self.problem}"
                     warn_seldom("restarting a lane", error=reason, stage=self._lane.name)
                     return
                 await asyncio.sleep(0.2)

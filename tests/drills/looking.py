@@ -59,11 +59,3 @@ def assert_quiet(process, seconds):
     """A flood is hundreds of lines a second."""
     lines = process.log.splitlines()
     assert len(lines) < 30 + 3 * seconds, process.log[-4000:]
-
-
-async def spawn_worker(site, *stages):
-    """Unlike `site.start_worker`, it does not wait for the worker to be ready."""
-    worker = site.spawn("worker", *stages)
-    site.workers.append(worker)
-    worker.url = f"http://127.0.0.1:{(await worker.until_logged('serving probes'))['port']}"
-    return worker

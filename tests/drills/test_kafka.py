@@ -6,7 +6,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from tests.drills import looking
+from pipeline.stages.lanes import lanes
+from tests.drills import impatient, looking
 from tests.drills.traffic import PULLED, delivery, drill
 from tests.support.stacks import running_stack
 from tests.support.waiting import assert_wait_fails, eventually
@@ -43,7 +44,7 @@ async def test_kafka_killed_with_workers_started_and_stopped_meanwhile(site):
         await site.post(PULLED, 30)
         async with killed(site, "kafka"):
             site.workers.remove(leaver)
-            late, code = await asyncio.gather(looking.spawn_worker(site, "deliver"), leaver.stop())
+            late, code = await asyncio.gather(site.adopt_worker(site.spawn("worker", "deliver")), leaver.stop())
             assert code == 0, leaver.log
             await eventually(lambda: looking.complains_of(site, survivor, "Kafka"))
             await assert_wait_fails(site, "Kafka")
@@ -62,3 +63,15 @@ async def test_connect_killed(site):
             await assert_wait_fails(site, "Debezium is behind")
         await delivery(site, "Connect came back")
     assert not await site.records("dead-letters")
+
+
+async def test_kafka_down_for_so_long_that_lanes_restart(site):
+    epoch = await site.epoch()
+    await site.stop_workers()
+    worker = await site.adopt_worker(site.spawn(*lanes(site.settings), module=impatient.__name__))
+    await eventually(lambda: looking.is_ready(site, worker), 60)
+    async with drill(site, seed=2):
+        async with killed(site, "kafka"):
+            await eventually(lambda: "Unable to bootstrap" in str(worker.logged("restarting a lane")), 60)
+        await delivery(site, "Kafka came back")
+    assert await site.epoch() == epoch

@@ -48,7 +48,7 @@ async def test_killed_and_restarted_with_processes_started_and_stopped_meanwhile
     async with drill(site) as traffic:
         await asyncio.to_thread(site.stack.kill, "postgres")
         late_server = site.spawn("serve", "--port", "0")
-        late, stopped = await looking.spawn_worker(site, "deliver"), site.spawn("worker")
+        late, stopped = await site.adopt_worker(site.spawn("worker", "deliver")), site.spawn("worker")
         await eventually(lambda: looking.complains_of(site, site.workers[0], "Postgres"))
         for _ in range(100):
             async with site.http.get(f"{server.url}/v1/users/1/feed") as response:

@@ -49,7 +49,7 @@ async def test_killed_and_restarted_with_a_worker_and_a_server_started_meanwhile
 
 
 async def late_worker(site):
-    worker = await looking.spawn_worker(site)
+    worker = await site.adopt_worker(site.spawn("worker"))
     await worker.until_logged("started")
     return worker
 

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import aiohttp
 import asyncpg
 
+from pipeline.errors import FanlineError
 from pipeline.ops import install
 from pipeline.ops.uninstall import uninstall
 from pipeline.ops.wait import wait
@@ -102,11 +103,15 @@ class Site:
         self.processes.append(processes.Process(self.variables | variables, log, *args, module=module))
         return self.processes[-1]
 
-    async def start_worker(self, *stages, **variables):
-        """Returns once it is ready. Its `url` serves the probes."""
-        worker = self.spawn("worker", *stages, **variables)
+    async def adopt_worker(self, worker):
+        """Returns once its `url` serves the probes."""
         self.workers.append(worker)
         worker.url = f"http://127.0.0.1:{(await worker.until_logged('serving probes'))['port']}"
+        return worker
+
+    async def start_worker(self, *stages, **variables):
+        """Returns once it is ready."""
+        worker = await self.adopt_worker(self.spawn("worker", *stages, **variables))
 
         async def is_ready():
             assert worker.alive, worker.log
@@ -126,7 +131,12 @@ class Site:
         return server
 
     async def wait(self, timeout=60):
-        await wait(self.backend, timeout)
+        try:
+            await wait(self.backend, timeout)
+        except FanlineError as error:
+            for worker in self.workers:
+                error.add_note(f"Worker {worker.pid} logged:\n{worker.log[-6000:]}")
+            raise
 
     async def settle(self, timeout=60):
         """Wait for the workers, and for the readers' cache of timelines if any author was ever pulled."""

@@ -4,12 +4,13 @@ import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 
 from pipeline.errors import FanlineError
 from pipeline.settings import Settings
 from pipeline.stores.kafka.client import Record, client_options, sorted_errors
+from pipeline.stores.kafka.mended import Consumer
 from pipeline.stores.kafka.refusals import explained_refusal
 
 Offsets = dict[TopicPartition, int]
@@ -19,7 +20,7 @@ _MOST_NAMED = 3
 
 
 class Broker:
-    def __init__(self, settings: Settings, admin: AIOKafkaAdminClient, consumer: AIOKafkaConsumer) -> None:
+    def __init__(self, settings: Settings, admin: AIOKafkaAdminClient, consumer: Consumer) -> None:
         self.settings, self.admin, self._consumer = settings, admin, consumer
 
     async def partitions(self, topics: Iterable[str]) -> dict[str, int]:
@@ -95,8 +96,8 @@ async def open_broker(settings: Settings) -> AsyncIterator[Broker]:
 
 
 @asynccontextmanager
-async def open_consumer(settings: Settings, group: str | None = None) -> AsyncIterator[AIOKafkaConsumer]:
-    consumer = AIOKafkaConsumer(
+async def open_consumer(settings: Settings, group: str | None = None) -> AsyncIterator[Consumer]:
+    consumer = Consumer(
         group_id=group,
         enable_auto_commit=False,
         auto_offset_reset="earliest",

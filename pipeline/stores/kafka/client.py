@@ -9,9 +9,12 @@ from aiokafka.errors import KafkaError
 
 from pipeline.errors import Unavailable
 from pipeline.settings import Settings
+from pipeline.stores.kafka.mended import mend_connections
 
 LARGEST_RECORD = 16 << 20
 REQUEST_TIMEOUT_MS = 15_000
+
+mend_connections()
 
 
 class Record(Protocol):

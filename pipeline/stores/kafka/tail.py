@@ -3,11 +3,12 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import TopicPartition
 
 from pipeline.settings import Settings
 from pipeline.stores.kafka.broker import Broker, Offsets, open_broker
 from pipeline.stores.kafka.client import Record, client_options, sorted_errors
+from pipeline.stores.kafka.mended import Consumer
 from schemas.topics import Topic
 
 _MOST_RECORDS = 500
@@ -17,7 +18,7 @@ _LOOK_AROUND_MS = 5000
 class Tail:
     """`offsets` holds the next offset of each partition. Falling behind retention is an error, never a skip."""
 
-    def __init__(self, broker: Broker, consumer: AIOKafkaConsumer, topic: str, offsets: Offsets) -> None:
+    def __init__(self, broker: Broker, consumer: Consumer, topic: str, offsets: Offsets) -> None:
         self.broker, self.topic, self.offsets = broker, topic, offsets
         self._consumer = consumer
         self._assign()
@@ -49,7 +50,7 @@ async def open_tail(settings: Settings, *, from_start: bool = False) -> AsyncIte
     topic = Topic.FEED_UPDATES.under(settings.namespace)
     async with open_broker(settings) as broker:
         offsets = await (broker.starts if from_start else broker.ends)(await broker.partitions_of([topic]))
-        consumer = AIOKafkaConsumer(enable_auto_commit=False, auto_offset_reset="none", **client_options(settings))
+        consumer = Consumer(enable_auto_commit=False, auto_offset_reset="none", **client_options(settings))
         try:
             with sorted_errors():
                 await consumer.start()
