@@ -1,13 +1,16 @@
-"""A Postgres that dies, and a replication slot that is dropped, invalidated or made again unseen."""
+"""A Postgres that dies or hangs, and a replication slot that is dropped, invalidated or made again unseen."""
 
 import asyncio
 import time
+from contextlib import closing
 
+import psutil
 import pytest
 
 from pipeline.dev.stack.postgres import Postgres
 from pipeline.ops.capturing import release_slot
 from pipeline.stores.kafka.connect import Connect
+from pipeline.stores.postgres.database import Database
 from tests.drills import looking
 from tests.drills.traffic import PROBE_AUTHOR, PROBE_READER, delivery, drill
 from tests.mapping.footprint import until_unread
@@ -65,6 +68,23 @@ async def test_killed_and_restarted_with_processes_started_and_stopped_meanwhile
     for process in site.processes:
         looking.assert_quiet(process, time.monotonic() - started)
     assert [await each.stop() for each in (server, late_server, site.workers.pop())] == [0, 0, 0]
+
+
+async def test_a_statement_can_be_given_up_while_it_hangs(site):
+    """A worker's stop and its rebalances rest on this. The postmaster is what confirms a cancellation."""
+    postmaster = psutil.Process(site.stack.pids()["postgres"])
+    is_running = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+    with closing(await Database.open(site.url, size=1, timeout=60)) as db:
+        statement = asyncio.ensure_future(db.value("SELECT pg_sleep(60)"))
+        await eventually(lambda: site.db.fetchval(is_running))
+        postmaster.suspend()
+        try:
+            statement.cancel()
+            await eventually(statement.done)
+        finally:
+            postmaster.resume()
+        assert statement.cancelled()
+        assert await db.value("SELECT 1") == 1
 
 
 async def test_a_failed_task_is_restarted(site):

@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, Self
 
 import asyncpg
 
 from pipeline.errors import BadData, FanlineError, Unavailable, UsageError
 
+_CANCEL_SECONDS = 1  # for Postgres to confirm that it has given up a statement
 _CONNECT_SECONDS = 5
 
 # A pooler refuses these settings. At a stricter level, a statement that waits for a migration sees its table empty.
@@ -52,7 +53,8 @@ class Database:
             try:
                 return await connection.fetch(sql, *args, timeout=self._timeout)
             finally:
-                await self._pool.release(connection, timeout=self._timeout)
+                with suppress(Exception):  # asyncpg drops the connection, and the error would hide a cancellation
+                    await self._pool.release(connection, timeout=_CANCEL_SECONDS)
 
     async def value(self, sql: str, *args: object) -> Any:
         """The first column of the first row, or None."""
