@@ -93,7 +93,7 @@ class LaneApp(faust.App):  # type: ignore[misc]
         try:
             await self.consumer.wait_empty()
         finally:
-            await self.consumer.member.leave()
+            await self.consumer.member.kafka.stop()
             await within(3 * _STOP_SECONDS, self.stop())
 
     def _new_transport(self) -> _Transport:

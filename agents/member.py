@@ -11,7 +11,6 @@ from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
 
 from agents.fetching import take_evenly
-from pipeline.concurrency import within
 from pipeline.errors import Unavailable
 from pipeline.patience import patiently, warn_seldom
 from pipeline.stores.kafka.client import LARGEST_RECORD, Record
@@ -26,7 +25,6 @@ _BOOKMARK_SECONDS = 1
 _COMMIT_EVERY = 0.1
 _COMMIT_SECONDS = 3
 _FETCH_WAIT_MS = 500
-_LEAVE_SECONDS = 1.5
 
 
 @dataclass
@@ -160,17 +158,6 @@ class Member:
         while True:
             await asyncio.sleep(_BOOKMARK_EVERY)
             await self.bookmark()
-
-    async def leave(self) -> None:
-        """An orderly stop waits on the broker. Cut short, it leaves tasks that would keep the seat for ever."""
-        kafka = self.kafka
-        steps = [kafka.stop]
-        if coordinator := kafka._coordinator:
-            steps += [coordinator._stop_heartbeat_task, coordinator._stop_commit_offsets_refresh_task]
-        if kafka._fetcher:
-            steps.append(kafka._fetcher.close)
-        for step in (*steps, kafka._client.close):
-            await within(_LEAVE_SECONDS, step())
 
     async def _start_over(self, partition: TopicPartition, offset: int | None) -> None:
         """The place is chosen before a loss is reported, so that rebuilt feeds cover all that is skipped."""

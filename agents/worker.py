@@ -55,7 +55,7 @@ class Worker:
             asyncio.get_running_loop().add_signal_handler(number, self._stop, opening)
         async with serve_probes(self._settings.worker_host, self._settings.worker_port, self._problems):
             await asyncio.wait([opening])
-            if not opening.cancelled():
+            if not (opening.cancelled() and self._stopping.is_set()):
                 backend = opening.result()
                 try:
                     await self._work(backend)

@@ -60,6 +60,17 @@ async def test_a_tail_whose_task_has_ended_says_so(site, task):
                     pass
 
 
+async def test_a_consumer_that_stops_at_once_raises_nothing_and_leaves_no_task(site):
+    """As when the first request fails without being sent, to a broker that is fenced after a pause."""
+
+    async def open_and_stop():
+        async with open_consumer(site.settings) as consumer:
+            return [consumer._fetcher._fetch_task, consumer._client._sync_task]
+
+    (tasks,) = await asyncio.gather(open_and_stop(), return_exceptions=True)
+    assert [task.done() for task in tasks] == [True, True]
+
+
 async def test_a_lane_that_stands_still_is_unready_and_then_restarts(site):
     epoch = await site.epoch()
     await site.stop_workers()

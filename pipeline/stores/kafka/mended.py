@@ -5,6 +5,10 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer, conn
 from aiokafka.errors import KafkaError
 
+from pipeline.concurrency import within
+
+_STOP_SECONDS = 1.5
+
 
 class _Connection(conn.AIOKafkaConnection):  # type: ignore[misc]
     """uvloop answers a write to a socket just reset with RuntimeError, which ends whichever task of aiokafka wrote."""
@@ -16,13 +20,22 @@ class _Connection(conn.AIOKafkaConnection):  # type: ignore[misc]
 
 
 class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
-    """aiokafka's own finds nothing, and raises nothing, once its task for fetches or for metadata has ended."""
-
     async def getmany(self, *args: Any, **kwargs: Any) -> Any:
+        """aiokafka's own finds nothing, and raises nothing, once its task for fetches or for metadata has ended."""
         for task in (self._fetcher._fetch_task, self._client._sync_task):
             if not self._closed and task.done():
                 raise KafkaError(f"a task of the consumer has ended: {task.cancelled() or task.exception()!r}")
         return await super().getmany(*args, **kwargs)
+
+    async def stop(self) -> None:
+        """aiokafka's own waits on the broker, or lets out a task's cancellation, and leaves the rest running."""
+        steps = [super().stop]
+        if self._group_id and (coordinator := self._coordinator):
+            steps += [coordinator._stop_heartbeat_task, coordinator._stop_commit_offsets_refresh_task]
+        if self._fetcher:
+            steps.append(self._fetcher.close)
+        for step in (*steps, self._client.close):
+            await within(_STOP_SECONDS, step())
 
 
 def mend_connections() -> None:
