@@ -40,6 +40,21 @@ async def test_rows_that_arrive_without_events_raise_the_epoch(new_site):
     assert len(await site.walk(2)) == 4
 
 
+async def test_no_attached_partition_is_taken_for_a_known_one(new_site):
+    """Postgres numbers both its files and its transactions in sequence, so a weak mix of the two soon repeats."""
+    site = await new_site(schema=PARTITIONED, workers=0)
+    await site.backend.capture.mend()
+    for post in range(100, 200):
+        epoch = await site.epoch()
+        await site.db.execute(
+            f"""CREATE TABLE part{post} (LIKE posts INCLUDING DEFAULTS);
+                INSERT INTO part{post} (id, author_id) VALUES ({post}, 2);
+                ALTER TABLE posts ATTACH PARTITION part{post} FOR VALUES FROM ({post}) TO ({post + 1})"""
+        )
+        await site.backend.capture.mend()
+        assert await site.epoch() > epoch, post
+
+
 @pytest.fixture
 def private_postgres(stack, tmp_path):
     own = Stack(tmp_path / "postgres")

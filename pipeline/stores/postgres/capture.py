@@ -14,12 +14,12 @@ _NO_END = "'FFFFFFFF/FFFFFFFF'::pg_lsn"
 _TIME_TO_VOUCH = 1.5  # seconds; a running worker looks at the slot several times in that
 _LONGEST_BLINK = 5  # seconds between two looks at the slot, for the second to vouch that it is the same one
 
-# The files that hold a table's rows, found by its name, so that a swapped table shows. A file is mixed with the
+# The files that hold a table's rows, found by its name, so that a swapped table shows. A file is hashed with the
 # transactions that attached its partition and that last altered the watched columns, so that those show too.
 _FILES = """
 SELECT file, pg_relation_size(c.oid) > 0
 FROM to_regclass($1) root, pg_class c, LATERAL (
-    SELECT (c.relfilenode::int8 # coalesce(sum(xmin::text::int8)::int8 % 4294967296, 0))::oid AS file FROM (
+    SELECT hashtext(concat(c.relfilenode, ' ', sum(xmin::text::int8)))::oid AS file FROM (
         SELECT xmin FROM pg_inherits WHERE inhrelid IN (SELECT pg_partition_ancestors(c.oid))
         UNION ALL SELECT xmin FROM pg_attribute WHERE attrelid = root AND attname = ANY ($2::name[])
     ) changes
