@@ -12,7 +12,7 @@ from agents.consumer import BatchConsumer
 from agents.member import Hooks
 from pipeline.concurrency import within
 from pipeline.stores.kafka.client import REQUEST_TIMEOUT_MS, Record
-from pipeline.stores.kafka.outbox import stop_producer
+from pipeline.stores.kafka.mended import stop_producer
 
 _STOP_SECONDS = 1
 _NEVER = 1e6

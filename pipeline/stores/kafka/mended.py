@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, conn
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, conn
 from aiokafka.errors import KafkaError
 
 from pipeline.concurrency import within
 
-_STOP_SECONDS = 1.5
+_CONSUMER_STOP_SECONDS = 1.5
+_PRODUCER_STOP_SECONDS = 0.5
 
 
 class _Connection(conn.AIOKafkaConnection):  # type: ignore[misc]
@@ -35,7 +36,13 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
         if self._fetcher:
             steps.append(self._fetcher.close)
         for step in (*steps, self._client.close):
-            await within(_STOP_SECONDS, step())
+            await within(_CONSUMER_STOP_SECONDS, step())
+
+
+async def stop_producer(producer: AIOKafkaProducer) -> None:
+    """An orderly stop waits for sends that may never finish."""
+    for step in (producer.stop, producer._sender.close, producer.client.close):
+        await within(_PRODUCER_STOP_SECONDS, step())
 
 
 def mend_connections() -> None:

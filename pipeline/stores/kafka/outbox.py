@@ -6,14 +6,13 @@ from typing import Protocol
 
 from aiokafka import AIOKafkaProducer
 
-from pipeline.concurrency import within
 from pipeline.settings import Settings
 from pipeline.stores.kafka.batching import into_batches
 from pipeline.stores.kafka.client import LARGEST_RECORD, client_options, sorted_errors
+from pipeline.stores.kafka.mended import stop_producer
 from schemas.topics import Outgoing
 
 _SEND_SECONDS = 30
-_STOP_SECONDS = 0.5
 _LARGEST_UNCOMPRESSED = 2**31 - 1
 _HUGE = 900_000  # bytes; a topic takes a megabyte by default
 
@@ -83,9 +82,3 @@ class Outbox:
                     await self.close()
                     raise
             return self._producer
-
-
-async def stop_producer(producer: AIOKafkaProducer) -> None:
-    """An orderly stop waits for sends that may never finish."""
-    for step in (producer.stop, producer._sender.close, producer.client.close):
-        await within(_STOP_SECONDS, step())
