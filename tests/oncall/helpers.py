@@ -95,7 +95,3 @@ async def scrape(site, url):
     async with site.http.get(f"{url}/metrics") as response:
         families = text_string_to_metric_families(await response.text())
     return {family.name: family.samples for family in families if family.samples}
-
-
-async def url_of(process):
-    return f"http://127.0.0.1:{(await process.until_logged('serving probes'))['port']}"

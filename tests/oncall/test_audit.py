@@ -3,7 +3,7 @@ import asyncio
 from pipeline.ops import audit
 from pipeline.ops.comparing import Comparison
 from pipeline.stores.redis.keys import Kind
-from tests.oncall.helpers import hold_back, lose, paused, printed, report, scrape, unlist, until_exact, url_of
+from tests.oncall.helpers import hold_back, lose, paused, printed, report, scrape, unlist, until_exact
 from tests.support.waiting import eventually
 
 EVERY_FEED = ("audit", "--sample", "10000")
@@ -59,7 +59,7 @@ async def test_a_post_in_flight_is_no_alarm(site, cast):
 
 async def test_a_continuous_audit_counts_and_repairs_a_young_hole(site, cast):
     auditor = site.spawn(*EVERY_FEED, "--continuous", "--repair", "--interval", "1", "--port", "0")
-    url = await url_of(auditor)
+    url = await auditor.probes_url()
 
     async def count(name):
         return (await scrape(site, url))[name][0].value

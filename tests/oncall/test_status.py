@@ -6,7 +6,7 @@ import pytest
 from pipeline.ops.health import LaneStatus, Service, SlotStatus, Status, problems_in
 from pipeline.stores.kafka.connect import Connect
 from tests.mapping.footprint import until_unread
-from tests.oncall.helpers import printed, refusing_address, report, scrape, url_of
+from tests.oncall.helpers import printed, refusing_address, report, scrape
 from tests.support.waiting import eventually
 
 
@@ -53,7 +53,7 @@ async def test_it_names_what_is_down_and_measures_the_rest(site, down):
         status = await report(site, "status", code=1, **variables)
         assert f"{down[0]} DOWN" in await printed(site, "status", code=1, **variables)
         exporter = site.spawn("status", "--export", "0", **variables)
-        url = await url_of(exporter)
+        url = await exporter.probes_url()
 
         async def measured():
             return "fanline_service_up" in (found := await scrape(site, url)) and found

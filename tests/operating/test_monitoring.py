@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import psutil
 import yaml
 
-from tests.oncall.helpers import lose, url_of
+from tests.oncall.helpers import lose
 from tests.operating.incidents import have_one_of_each
 from tests.operating.monitoring import COMPOSE, RULES, TARGETS
 from tests.support.waiting import eventually
@@ -68,7 +68,7 @@ async def test_every_panel_shows_what_happened_and_every_alert_has_its_metrics(s
     audit = start(site, "audit", "--interval", "1")
     reader.url = (await reader.until_logged("serving feeds"))["url"]
     urls = {"worker": site.workers[0].url, "reader": reader.url}
-    urls |= {"status": await url_of(status), "audit": await url_of(audit)}
+    urls |= {"status": await status.probes_url(), "audit": await audit.probes_url()}
     request = {"headers": {"Authorization": f"Bearer {TOKEN}"}}
     blank, unexported = [], []
 

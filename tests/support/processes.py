@@ -67,6 +67,9 @@ class Process:
         assert self.logged(event), self.log
         return self.logged(event)[0]
 
+    async def probes_url(self):
+        return f"http://127.0.0.1:{(await self.until_logged('serving probes'))['port']}"
+
     async def exit_code(self, timeout=40):
         await eventually(lambda: not self.alive, timeout)
         return self.popen.returncode

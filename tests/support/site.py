@@ -106,7 +106,7 @@ class Site:
     async def adopt_worker(self, worker):
         """Returns once its `url` serves the probes."""
         self.workers.append(worker)
-        worker.url = f"http://127.0.0.1:{(await worker.until_logged('serving probes'))['port']}"
+        worker.url = await worker.probes_url()
         return worker
 
     async def start_worker(self, *stages, **variables):
