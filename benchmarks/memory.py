@@ -5,14 +5,14 @@ import asyncio
 import psutil
 
 from benchmarks.world import Row, check_exact, post_each, users, warm
-from pipeline.ops.wait import Waiter
+from pipeline.ops.slot_wait import pass_slot
 
 READERS = range(11, 1011)
 
 
 async def _peak(site):
     """Of a new worker, until it has caught up with all that Kafka holds."""
-    await Waiter().pass_slot(site.backend)
+    await pass_slot(site.backend)
     worker, peak = psutil.Process((await site.start_worker()).pid), 0
     waiting = asyncio.ensure_future(site.wait(600))
     while not waiting.done():

@@ -1,16 +1,23 @@
-"""Errors whose message is meant for a person: what failed, where, and what to run next."""
+"""Fanline's errors. There is one class for each reaction, and a message says what failed and what to run next."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Literal
+
+Service = Literal["postgres", "redis", "kafka", "connect"]
 
 
 class FanlineError(Exception):
-    """A check or an operation failed. The command line exits 1."""
+    """A check or an operation failed. The command line exits 1. `service` names the service involved, if any."""
+
+    def __init__(self, message: str, service: Service | None = None) -> None:
+        super().__init__(message)
+        self.service = service
 
 
 class UsageError(FanlineError):
-    """Wrong usage or settings. The command line exits 2."""
+    """The usage or the settings are wrong. The command line exits 2."""
 
 
 class BadInput(UsageError, ValueError):
@@ -18,15 +25,26 @@ class BadInput(UsageError, ValueError):
 
 
 class Unavailable(FanlineError):
-    """A service is down or refusing. Workers wait it out, and HTTP answers 503."""
+    """A service is down or busy, which passes by itself. Workers retry, and HTTP answers 503."""
 
 
 class Overloaded(Unavailable):
     """The reader's database budget is spent. HTTP answers 503."""
 
 
+class Refused(Unavailable):
+    """A service is up, but refuses Fanline until an operator acts, for example by granting a privilege.
+
+    A command fails at once. A worker or a reader logs the cause and retries, so that the repair needs no restart.
+    """
+
+
 class BadData(FanlineError):
-    """Postgres cannot evaluate a statement on these values, and will not on a second try."""
+    """Postgres cannot evaluate a statement on some row, and a retry would fail too. Only that row may suffer."""
+
+
+class InternalError(FanlineError):
+    """A service rejected a request that Fanline should never have sent. A worker stops, and HTTP answers 500."""
 
 
 @contextmanager

@@ -64,6 +64,7 @@ class Settings(BaseSettings):
     push_below: int = Field(80_000, ge=0)
     pull_above_daily_writes: int = Field(5_000_000, ge=1, le=10**18)
 
+    announce_within_hours: float = Field(24, ge=0.1, le=10**7)
     api_token: SecretStr | None = None
     database_budget: int = Field(4, ge=1, le=256)
     worker_host: str = "127.0.0.1"

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from pipeline.errors import FanlineError, UsageError
-from pipeline.ops.wait import FLUSHES, Waiter
+from pipeline.ops.slot_wait import FLUSHES, pass_slot
 from pipeline.stores.backend import Backend
 from pipeline.stores.kafka.broker import open_broker
 from pipeline.stores.kafka.connect import Connect
@@ -109,7 +109,7 @@ class Capturing:
         self._stuck = f"the slot has not moved. {FLUSHES}. Allow a longer --timeout, or see Connect's log."
         notice = asyncio.get_running_loop().call_later(_SILENT_SECONDS, self._say, f"Waiting: {FLUSHES}")
         try:
-            await Waiter().pass_slot(self._backend)
+            await pass_slot(self._backend)
         finally:
             notice.cancel()
 

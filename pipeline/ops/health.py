@@ -5,13 +5,10 @@ from collections.abc import Iterator
 import msgspec
 
 from pipeline.rules.times import duration
+from pipeline.stages.lanes import age_limit
 
 OLDEST_HEARTBEAT = 30  # seconds
-OLDEST_RECORD = 30
-OLDEST_SLOW_RECORD = 300
 MOST_WAL = 1 << 30
-
-_SLOW_LANES = ("bulk", "follows", "backfill", "cleanup")  # they absorb bursts by design
 
 
 class Service(msgspec.Struct):
@@ -46,6 +43,7 @@ class Status(msgspec.Struct):
     dead_letters: int | None = None
     epoch: int | None = None
     epoch_reason: str | None = None
+    mapping_problems: list[str] = []
     problems: list[str] = []
 
     def has_measured(self, name: str) -> bool:
@@ -59,7 +57,7 @@ def problems_in(status: Status) -> list[str]:
         for service in status.services
         if service.error
     ]
-    found += [*_capture_problems(status), *_lane_problems(status.lanes)]
+    found += [*_capture_problems(status), *status.mapping_problems, *_lane_problems(status.lanes)]
     if status.dead_letters:
         found.append(f"Dead letters are waiting: {status.dead_letters:,}. Run `fanline dlq list`.")
     return found
@@ -89,7 +87,7 @@ def _lane_problems(lanes: list[LaneStatus]) -> Iterator[str]:
         age = lane.oldest_age_seconds or 0
         if lane.paused:
             yield f"`{lane.stage}` is paused. Run `fanline resume {lane.stage}`."
-        elif lane.workers and age > (OLDEST_SLOW_RECORD if lane.stage in _SLOW_LANES else OLDEST_RECORD):
+        elif lane.workers and age > age_limit(lane.stage):
             yield (
                 f"`{lane.stage}` is {duration(age)} behind. Read its workers' logs, "
                 f"or add one: `fanline worker {lane.stage}`."

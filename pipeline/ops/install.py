@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 from pipeline.errors import Unavailable
 from pipeline.ops import foreign
 from pipeline.ops.capturing import Capturing
+from pipeline.ops.scheduled import record_scheduled_posts
 from pipeline.settings import Settings
 from pipeline.stores.backend import Backend, checked_fragments
 from pipeline.stores.kafka.broker import Broker, open_broker
 from pipeline.stores.kafka.connector import capture_config, connection_config, without_secrets
 from pipeline.stores.kafka.names import TopicNames, TopicSpec
-from pipeline.stores.kafka.provision import create_topics
+from pipeline.stores.kafka.provision import check_brokers, create_topics
 from pipeline.stores.postgres import provision, publications, refusals
 from pipeline.stores.postgres.bookmarks import Bookmarks
 from pipeline.stores.postgres.capture import find_slot, gap_statement
@@ -74,6 +75,7 @@ async def install(settings: Settings, options: Options, say: Callable[[str], Non
     with closing(await open_admin(settings, options.timeout)) as admin:
         await refusals.check_server(admin, settings, allow_unlimited_wal=options.allow_unlimited_wal)
         async with open_broker(settings) as broker:
+            await check_brokers(broker)
             if settings.cdc_slot:
                 await foreign.check_topics(broker, settings)
             say("Setting up Postgres")
@@ -88,6 +90,7 @@ async def install(settings: Settings, options: Options, say: Callable[[str], Non
             await _meet_redis(backend, say)
             say("Starting change capture")
             config = await Capturing(admin, backend, say).start(options.timeout)
+            await record_scheduled_posts(backend)
         finally:
             await backend.close()
     if settings.cdc_slot:  # the tables' topics may have been empty, but by now a heartbeat has arrived

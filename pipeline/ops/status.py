@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, suppress
 from pipeline.errors import FanlineError, Unavailable
 from pipeline.ops.health import OLDEST_HEARTBEAT, LaneStatus, Service, SlotStatus, Status, problems_in
 from pipeline.ops.letters import letter_spans
+from pipeline.ops.mappings import mapping_problems
 from pipeline.settings import Settings
 from pipeline.stages.lanes import lanes
 from pipeline.stores.backend import Backend
@@ -65,6 +66,7 @@ class Monitor:
         status.slot = SlotStatus(usable, slot.active, slot.held) if slot else SlotStatus(False, False, None)
         controls = Controls(backend.db, self._settings.namespace)
         status.pulled_authors, status.pinned_authors = await controls.count_modes()
+        status.mapping_problems = await mapping_problems(backend)
         for lane in status.lanes:
             lane.paused = lane.stage in state.paused
         if self._settings.cdc_slot:  # a team's own connector may not make heartbeats

@@ -5,16 +5,12 @@ import time
 from contextlib import AsyncExitStack
 
 from pipeline.errors import FanlineError, Unavailable
+from pipeline.ops.slot_wait import FIRST_PAUSE, LONGEST_PAUSE, pass_slot
 from pipeline.settings import Settings
 from pipeline.stages.lanes import Lane, lanes
 from pipeline.stores.backend import Backend
 from pipeline.stores.kafka.broker import Broker, open_broker
 from pipeline.stores.kafka.groups import committed
-from pipeline.stores.postgres.capture import Slot
-
-FLUSHES = "Kafka Connect confirms its position once per offset.flush.interval.ms, 60 s unless its worker sets less"
-
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.1
 
 # A stage is listed again if it cuts work into pieces for itself.
 _UNTIL_MODES_ARE_SET = ("posts", "route", "classify")
@@ -33,35 +29,21 @@ class Waiter:
         known = lanes(backend.settings)
         self._paused = (await backend.ledger.state()).paused
         modes = await backend.ledger.modes_version()
-        await self.pass_slot(backend)
+        await pass_slot(backend, self._report)
         for name in _UNTIL_MODES_ARE_SET:
             await self._pass_lane(broker, known[name])
         if await backend.ledger.modes_version() != modes:  # a change of mode goes round through Postgres
-            await self.pass_slot(backend)
+            await pass_slot(backend, self._report)
         for name in _THE_REST:
             await self._pass_lane(broker, known[name])
 
-    async def pass_slot(self, backend: Backend) -> None:
-        """The slot trails by a transaction, so heartbeats are committed until it has passed."""
-        capture, pause = backend.capture, _FIRST_PAUSE
-        position = await capture.wal_position()
-        await capture.mend()
-        self.behind = "Debezium is behind: the slot has not confirmed the latest changes"
-        while True:
-            await backend.ledger.beat()
-            slot = await capture.slot()
-            self.behind = _why_unconfirmed(slot)
-            if slot and not slot.lost and ((passed := (slot.confirmed or 0) >= position) or await capture.has_gap()):
-                await capture.mend()  # a gap that gets its end early is closed by the same flush of offsets
-                if passed and not await capture.has_gap():
-                    return
-            await asyncio.sleep(pause)
-            pause = min(pause * 1.2, _LONGEST_PAUSE)
+    def _report(self, why: str) -> None:
+        self.behind = why
 
     async def _pass_lane(self, broker: Broker, lane: Lane) -> None:
         self.behind = f"stage `{lane.name}` could not be checked"
         partitions = await broker.partitions_of(lane.topics)
-        ends, pause = await broker.ends(partitions), _FIRST_PAUSE
+        ends, pause = await broker.ends(partitions), FIRST_PAUSE
         while any(ends.values()):
             done = await committed(broker, lane.group, partitions)
             left = sum(max(0, end - done.get(partition, 0)) for partition, end in ends.items())
@@ -71,15 +53,7 @@ class Waiter:
             if lane.name in self._paused:
                 self.behind += f", and is paused until `fanline resume {lane.name}`"
             await asyncio.sleep(pause)
-            pause = min(pause * 1.2, _LONGEST_PAUSE)
-
-
-def _why_unconfirmed(slot: Slot | None) -> str:
-    if slot is None or slot.lost:
-        return "Debezium is behind: its replication slot is gone. Run `fanline init`"
-    if not slot.active:
-        return "Debezium is behind: it is not reading its replication slot"
-    return f"Debezium is behind, or has yet to say how far it is. {FLUSHES}"
+            pause = min(pause * 1.2, LONGEST_PAUSE)
 
 
 async def wait(backend: Backend, timeout: float) -> float:

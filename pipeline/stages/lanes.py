@@ -36,6 +36,11 @@ class Lane(NamedTuple):
         return self.name in ("posts", "route", "deliver")
 
 
+def age_limit(lane: str) -> int:
+    """Return the age in seconds at which the lane's oldest record is a problem. Some lanes absorb bursts by design."""
+    return 300 if lane in ("bulk", "follows", "backfill", "cleanup") else 30
+
+
 def lanes(settings: Settings) -> dict[str, Lane]:
     """Upstream first."""
     names = TopicNames(settings)

@@ -4,7 +4,7 @@ from typing import Self
 
 import structlog
 
-from pipeline.errors import FanlineError, Unavailable
+from pipeline.errors import FanlineError, Refused, Unavailable
 from pipeline.settings import Settings
 from pipeline.stores.postgres.audiences import Audiences
 from pipeline.stores.postgres.candidates import Candidates
@@ -13,6 +13,7 @@ from pipeline.stores.postgres.catalog import resolve, revision
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.fragments import Fragments
 from pipeline.stores.postgres.ledger import Ledger
+from pipeline.stores.postgres.redis_servers import RedisServers
 from pipeline.stores.postgres.rereads import Rereads
 from pipeline.stores.postgres.rule_checks import check_rules
 from pipeline.stores.redis.client import RedisClient
@@ -34,7 +35,7 @@ class Backend:
             settings.address("redis_url"),
             cluster=settings.redis_cluster,
             timeout=redis_timeout,
-            meet=self.ledger.meet_redis,
+            meet=RedisServers(db, namespace).meet,
         )
         self.keys = Keys(namespace)
         self.windows = Windows(self.redis, self.keys, cap=cap, ttl=settings.feed_ttl, rules=self.layout.rules)
@@ -66,9 +67,9 @@ class Backend:
         except Unavailable:
             raise
         except FanlineError as error:
-            raise Unavailable(f"the tables no longer fit the mapping. {error}") from None
+            raise Refused(f"the tables no longer fit the mapping. {error}", "postgres") from None
         if sql.layout.rules != self.layout.rules:
-            raise Unavailable("the tables' ids are of another kind now. Run `fanline init`, and restart.")
+            raise Refused("the tables' ids are of another kind now. Run `fanline init`, and restart.", "postgres")
         self._is_retimed |= sql.time_type != self.sql.time_type
         self._is_altered |= sql.layout.relations != self.layout.relations
         if self._is_altered:

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from pipeline.dev.stack import Stack
-from pipeline.ops.wait import Waiter
+from pipeline.ops.slot_wait import pass_slot
 from tests.exact.sites import STARTER, open_site
 from tests.support.waiting import assert_wait_fails, eventually
 
@@ -105,7 +105,7 @@ async def has_key(site, table, key):
 async def patience(site):
     """Several times what `wait` takes to get as far as the first stage on this machine."""
     started = time.monotonic()
-    await Waiter().pass_slot(site.backend)
+    await pass_slot(site.backend)
     return 2 + 4 * (time.monotonic() - started)
 
 

@@ -22,6 +22,11 @@ async def replication(broker: Broker) -> int:
         return broker.settings.replication or min(3, len((await broker.admin.describe_cluster())["brokers"]))
 
 
+async def check_brokers(broker: Broker) -> None:
+    """Refuse a cluster on which the topics cannot be made. `init` calls this before it changes anything."""
+    await replication(broker)
+
+
 async def create_topics(broker: Broker, specs: Iterable[TopicSpec]) -> None:
     """Create what is missing, and add partitions to what has too few."""
     wanted = {spec.name: spec for spec in specs}

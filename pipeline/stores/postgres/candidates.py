@@ -7,11 +7,12 @@ from pipeline.rules.ids import Id
 from pipeline.rules.window import Built, fill_from
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.fragments import Fragments, equals
+from pipeline.stores.postgres.guards import FailClosed
 
 
 class Candidates:
     def __init__(self, db: Database, sql: Fragments) -> None:
-        self._db, self._sql, self._entries = db, sql, sql.layout.entries
+        self._db, self._sql, self._entries = FailClosed(db, sql), sql, sql.layout.entries
         me, count = f"(SELECT $1::{sql.user_type})", "(SELECT $2::int)"
         stored = f"{sql.time} <= {sql.horizon}" if self._entries.timed else "true"
         self._feed = f"""

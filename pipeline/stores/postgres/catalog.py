@@ -27,6 +27,8 @@ WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname NOT IN ('pg_catalog',
 _COLUMNS = """
 SELECT a.attname, coalesce(base.typname, t.typname), greatest(a.atttypmod, t.typtypmod),
        a.atthasdef AND NOT a.attnotnull, a.attgenerated <> '',
+       format_type(coalesce(base.oid, t.oid), greatest(a.atttypmod, t.typtypmod)),
+       coalesce(base.typtype, t.typtype) = 'e',
        (SELECT bool_and(c.relreplident = 'f' OR EXISTS (
                  SELECT FROM pg_index i JOIN pg_attribute k ON k.attrelid = c.oid AND k.attname = a.attname
                  WHERE i.indrelid = c.oid AND k.attnum = ANY ((i.indkey::int2[])[0:i.indnkeyatts - 1])
@@ -95,8 +97,8 @@ async def _relation(db: Database, section: str, table: Table) -> Relation:
         raise UsageError(f"mapping.{section}.table: there is no table {wanted}. {nearest(wanted, known)} {hint}")
     schema, name, oid, kind = rows[0]
     columns = await db.rows(_COLUMNS, oid)
-    described = {row[0]: Column(*row[1:5]) for row in columns}
-    return Relation(schema, name, oid, kind, described, frozenset(row[0] for row in columns if row[5]))
+    described = {row[0]: Column(*row[1:7]) for row in columns}
+    return Relation(schema, name, oid, kind, described, frozenset(row[0] for row in columns if row[7]))
 
 
 def _column(relation: Relation, place: str, name: str) -> Column:

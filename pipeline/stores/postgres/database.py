@@ -1,16 +1,17 @@
 """A connection pool that runs single statements without session state, and sorts errors by reaction."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from typing import Any, Self
 
 import asyncpg
 
-from pipeline.errors import BadData, FanlineError, Unavailable, UsageError
+from pipeline.errors import Refused
+from pipeline.stores.postgres.errors import translate_connection_errors, translate_errors
+from pipeline.stores.postgres.urls import connect_arguments
 
 _CANCEL_SECONDS = 1  # for Postgres to confirm that it has given up a statement
-_CONNECT_SECONDS = 5
 
 # A pooler refuses these settings. At a stricter level, a statement that waits for a migration sees its table empty.
 _READ_COMMITTED = {"default_transaction_isolation": "read committed"}
@@ -27,16 +28,16 @@ class Database:
 
     @classmethod
     async def open(cls, url: str, *, size: int, timeout: float, prepare: bool | None = None) -> Self:
-        with _sorted_errors():
-            direct = await _is_direct(url)
+        with translate_connection_errors():
+            arguments = connect_arguments(url)
+            direct = await _is_direct(arguments)
             prepare = direct if prepare is None else prepare
             session = _READ_COMMITTED | (_FOR_KEPT_PLANS if prepare else {}) if direct else {}
             pool = await asyncpg.create_pool(
-                url,
+                **arguments,
                 min_size=1,
                 max_size=size,
                 max_queries=2**62,
-                timeout=_CONNECT_SECONDS,
                 statement_cache_size=100 if prepare else 0,
                 max_cached_statement_lifetime=0,
                 max_cacheable_statement_size=0,
@@ -47,7 +48,7 @@ class Database:
         return cls(pool, timeout)
 
     async def rows(self, sql: str, *args: object) -> list[asyncpg.Record]:
-        with _sorted_errors():
+        with translate_errors():
             async with asyncio.timeout(self._timeout):  # the pool's own timeout costs a task for each statement
                 connection = await self._pool.acquire()
             try:
@@ -63,7 +64,7 @@ class Database:
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator["asyncpg.pool.PoolConnectionProxy[asyncpg.Record]"]:
-        with _sorted_errors():
+        with translate_errors():
             async with self._pool.acquire(timeout=self._timeout) as connection, connection.transaction():
                 yield connection
 
@@ -79,9 +80,9 @@ def literal(text: str) -> str:
     return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
 
 
-async def _is_direct(url: str) -> bool:
+async def _is_direct(arguments: dict[str, Any]) -> bool:
     """A pooler invents the process id that it reports, and may not keep prepared statements."""
-    connection = await asyncpg.connect(url, timeout=_CONNECT_SECONDS, statement_cache_size=0)
+    connection = await asyncpg.connect(**arguments, statement_cache_size=0)
     try:
         return bool(await connection.fetchval("SELECT pg_backend_pid()") == connection.get_server_pid())
     finally:
@@ -90,8 +91,9 @@ async def _is_direct(url: str) -> bool:
 
 async def _set_up(connection: "asyncpg.Connection[asyncpg.Record]") -> None:
     if await connection.fetchval("SELECT pg_is_in_recovery()"):
-        raise Unavailable(
-            "Postgres is a replica. A lagging replica misses blocks and posts: point Fanline at the primary."
+        raise Refused(
+            "Postgres is a replica. A lagging replica misses blocks and posts: point Fanline at the primary.",
+            "postgres",
         )
     for name in ("timestamp", "timestamptz"):
         await connection.set_type_codec(
@@ -101,17 +103,3 @@ async def _set_up(connection: "asyncpg.Connection[asyncpg.Record]") -> None:
 
 async def _leave_as_is(connection: "asyncpg.Connection[asyncpg.Record]") -> None:
     """There is no session state to reset, so a release costs no round trip."""
-
-
-@contextmanager
-def _sorted_errors() -> Iterator[None]:
-    try:
-        yield
-    except FanlineError:
-        raise
-    except asyncpg.ClientConfigurationError:
-        raise UsageError("the Postgres URL has a host, port or option that is not valid.") from None
-    except (asyncpg.DataError, asyncpg.PLPGSQLError, asyncpg.CardinalityViolationError) as error:
-        raise BadData(f"Postgres: {error}") from error
-    except (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError) as error:
-        raise Unavailable(f"Postgres: {str(error) or type(error).__name__}") from error

@@ -7,6 +7,7 @@ from pipeline.errors import Unavailable
 from pipeline.rules.ids import Id
 from pipeline.stores.postgres.database import Database, literal, quote
 from pipeline.stores.postgres.fragments import Fragments
+from pipeline.stores.postgres.guards import FailClosed
 from pipeline.stores.postgres.layout import Relation
 
 
@@ -57,7 +58,7 @@ class Hydration:
     """Parameters sit in subqueries, so that Postgres settles on one plan instead of planning each call."""
 
     def __init__(self, db: Database, sql: Fragments, *, ids_only: bool) -> None:
-        self._db = db
+        self._db = FailClosed(db, sql)
         secured = " OR ".join(f"row_security_active({literal(each.sql)}::regclass)" for each in sql.layout.relations)
         self._statement = f"""
             SELECT 0::int8, CASE WHEN NOT (pg_is_in_recovery() OR {secured}) THEN epoch END, NULL::bytea, rules

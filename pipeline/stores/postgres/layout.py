@@ -17,6 +17,8 @@ class Column(NamedTuple):
     precision: int  # -1 if the type's own
     nullable_with_default: bool
     generated: bool
+    declared: str  # the type as SQL writes it, without a domain over it
+    is_enum: bool
 
 
 @dataclass(frozen=True)

@@ -7,62 +7,18 @@ import asyncpg
 import structlog
 
 from pipeline import metrics
-from pipeline.errors import FanlineError, Unavailable
+from pipeline.errors import FanlineError, Refused
 from pipeline.rules.ids import Id
 from pipeline.stores.postgres.database import Database, quote
-
-FORMAT = 2  # of these tables and of the windows in Redis; 2 has `bookmarks`, and windows that are lists
-FIRST_TABLES = ("state", "modes", "heartbeat", "redis_servers", "settled_letters")  # every release has made these
-TABLES = (*FIRST_TABLES, "bookmarks")
-PUBLISHED_TABLES = ("modes", "heartbeat")
+from pipeline.stores.postgres.own_schema import FORMAT
 
 # The epoch is the Unix time in milliseconds at which it last rose, so it rises even across a restore.
-RAISE_EPOCH = "epoch = greatest(epoch + 1, (extract(epoch FROM clock_timestamp()) * 1000)::int8)"
+_NEXT_EPOCH = "greatest(epoch + 1, (extract(epoch FROM clock_timestamp()) * 1000)::int8)"
+RAISE_EPOCH = f"epoch = {_NEXT_EPOCH}"
+_FRESH_SECONDS = 30  # for which a pipeline that had delivered everything counts as on time
 
-
-def definition(namespace: str, user_type: str) -> list[str]:
-    schema = quote(namespace)
-    return [
-        f"CREATE SCHEMA IF NOT EXISTS {schema}",
-        f"""CREATE TABLE IF NOT EXISTS {schema}.state (
-    single boolean PRIMARY KEY DEFAULT true CHECK (single),
-    format integer NOT NULL DEFAULT {FORMAT},
-    epoch bigint NOT NULL DEFAULT 0,
-    epoch_reason text NOT NULL DEFAULT '',
-    rules text NOT NULL DEFAULT '',
-    paused text[] NOT NULL DEFAULT '{{}}',
-    gap_lsn pg_lsn,
-    slot_reader text NOT NULL DEFAULT '',
-    files oid[] NOT NULL DEFAULT '{{}}'
-)""",
-        f"""CREATE TABLE IF NOT EXISTS {schema}.modes (
-    author_id {user_type} PRIMARY KEY,
-    pulled boolean NOT NULL,
-    pinned boolean NOT NULL DEFAULT false,
-    changed_at timestamptz NOT NULL DEFAULT clock_timestamp()
-)""",
-        f"""CREATE TABLE IF NOT EXISTS {schema}.heartbeat (
-    single boolean PRIMARY KEY DEFAULT true CHECK (single),
-    beat_at timestamptz NOT NULL DEFAULT now()
-)""",
-        f"CREATE TABLE IF NOT EXISTS {schema}.redis_servers (replid text PRIMARY KEY)",
-        f"""CREATE TABLE IF NOT EXISTS {schema}.settled_letters (
-    part integer,
-    position bigint,
-    outcome text NOT NULL,
-    settled_at timestamptz NOT NULL DEFAULT clock_timestamp(),
-    PRIMARY KEY (part, position)
-)""",
-        f"""CREATE TABLE IF NOT EXISTS {schema}.bookmarks (
-    topic text,
-    part integer,
-    position bigint NOT NULL,
-    PRIMARY KEY (topic, part)
-)""",
-        f"INSERT INTO {schema}.state DEFAULT VALUES ON CONFLICT DO NOTHING",
-        f"UPDATE {schema}.state SET format = {FORMAT} WHERE format < {FORMAT}",
-        f"INSERT INTO {schema}.heartbeat DEFAULT VALUES ON CONFLICT DO NOTHING",
-    ]
+# A condition on the row of `state`: cached feeds may lack posts, because capture has a gap or the pipeline is late.
+IS_BEHIND = f"(gap_lsn IS NOT NULL OR now() > greatest(fresh_until, delivered_at + interval '{_FRESH_SECONDS} s'))"
 
 
 def heartbeat_statement(namespace: str) -> str:
@@ -79,6 +35,7 @@ class State(NamedTuple):
     epoch_reason: str
     rules: str
     paused: list[str]
+    gap_epoch: int
 
 
 class Ledger:
@@ -89,38 +46,32 @@ class Ledger:
     async def state(self) -> State:
         """The state, provided that `init` last ran with this process's rules."""
         try:
-            rows = await self._db.rows(f"SELECT {', '.join(State._fields)} FROM {self._schema}.state")
-        except Unavailable as error:
+            rows = await self._db.rows(f"SELECT * FROM {self._schema}.state")
+        except Refused as error:
             if not isinstance(error.__cause__, asyncpg.UndefinedTableError):
                 raise
             rows = []
         if not rows:
             raise FanlineError(f"the namespace `{self._namespace}` is not set up here. Run `fanline init`.")
-        state = State(*rows[0])
+        state = State._make(rows[0].get(name) for name in State._fields)  # another format has other columns
         if state.format > FORMAT:
             raise FanlineError(f"a later release set up `{self._namespace}` (format {state.format}). Upgrade.")
         if state.format < FORMAT:  # waited out, so that new processes can stand by until `init` stops the old
-            raise Unavailable(f"an earlier release set up `{self._namespace}`. Run `fanline init` with this one.")
+            raise Refused(
+                f"an earlier release set up `{self._namespace}`. Run `fanline init` with this one.", "postgres"
+            )
         if state.rules != self._rules:
             raise FanlineError(
                 f"the mapping's rules for what is stored are not those that `{self._namespace}` was set up with. "
-                "Use the same settings file as the rest, or run `fanline init` to adopt this one."
+                "Use the same settings file as the rest, or run `fanline init --adopt` with this one."
             )
         return state
 
     async def raise_epoch(self, reason: str, condition: str = "true", *args: object) -> bool:
-        """Have every window rebuilt when next read, if `condition` (with `args` from $2) holds."""
-        statement = f"UPDATE {self._schema}.state SET {RAISE_EPOCH}, epoch_reason = $1 WHERE {condition}"
-        return self._note(reason, await self._db.value(f"{statement} RETURNING epoch", reason, *args))
-
-    async def meet_redis(self, replid: str) -> None:
-        """A new replication id means a restart or a failover, after which windows may lack entries."""
-        servers, reason = f"{self._schema}.redis_servers", "Redis restarted or failed over"
-        if not await self._db.value(f"SELECT true FROM {servers} WHERE replid = $1", replid):
-            statement = f"""
-                WITH met AS (INSERT INTO {servers} VALUES ($2) ON CONFLICT DO NOTHING RETURNING 1)
-                UPDATE {self._schema}.state SET {RAISE_EPOCH}, epoch_reason = $1 FROM met RETURNING epoch"""
-            self._note(reason, await self._db.value(statement, reason, replid))
+        """Have every feed rebuilt and every live feed reset, if `condition` (with `args` from $2) holds."""
+        change = f"{RAISE_EPOCH}, gap_epoch = {_NEXT_EPOCH}, epoch_reason = $1"
+        statement = f"UPDATE {self._schema}.state SET {change} WHERE {condition} RETURNING epoch"
+        return note_epoch(reason, await self._db.value(statement, reason, *args))
 
     async def change_mode(self, author: Id, *, pulled: bool) -> bool:
         """Returns the mode then in force, which a pin may have kept as it was."""
@@ -144,9 +95,10 @@ class Ledger:
     async def beat(self) -> None:
         await self._db.rows(heartbeat_statement(self._namespace))
 
-    @staticmethod
-    def _note(reason: str, epoch: int | None) -> bool:
-        if epoch is not None:
-            metrics.EPOCH_RAISES.labels(reason).inc()
-            structlog.get_logger().info("raised the epoch", reason=reason, epoch=epoch)
-        return epoch is not None
+
+def note_epoch(reason: str, epoch: int | None) -> bool:
+    """Log and count a rise of the epoch. `epoch` is None if it did not rise."""
+    if epoch is not None:
+        metrics.EPOCH_RAISES.labels(reason).inc()
+        structlog.get_logger().info("raised the epoch", reason=reason, epoch=epoch)
+    return epoch is not None

@@ -10,7 +10,7 @@ import asyncpg
 
 from pipeline.errors import FanlineError, Unavailable
 from pipeline.settings import Settings
-from pipeline.stores.postgres import ledger
+from pipeline.stores.postgres import ledger, own_schema
 from pipeline.stores.postgres.database import Database, literal, quote
 
 
@@ -41,14 +41,14 @@ async def starter_statements(db: Database, settings: Settings) -> list[str]:
 def own_statements(settings: Settings, user_type: str, rules: str) -> list[str]:
     """Fanline's schema, its grants, and adopting the mapping's rules."""
     schema = quote(settings.namespace)
-    statements = ledger.definition(settings.namespace, user_type)
+    statements = own_schema.definition(settings.namespace, user_type)
     for url, tables in (
         (settings.address("postgres_url"), f"ALL TABLES IN SCHEMA {schema}"),
         (connector_url(settings), f"{schema}.heartbeat"),
     ):
         if role := _other_role(settings, url):
             statements.append(f"GRANT USAGE ON SCHEMA {schema} TO {role}")
-            statements.append(f"GRANT SELECT, INSERT, UPDATE ON {tables} TO {role}")
+            statements.append(f"GRANT SELECT, INSERT, UPDATE, DELETE ON {tables} TO {role}")
     adopt = f"rules = {literal(rules)}, {ledger.RAISE_EPOCH}, epoch_reason = 'the rules changed'"
     return [*statements, f"UPDATE {schema}.state SET {adopt} WHERE rules <> {literal(rules)}"]
 
@@ -91,8 +91,9 @@ async def drop_slot(db: Database, name: str) -> None:
 
 async def drop_own(db: Database, namespace: str, *, publication: bool) -> None:
     schema = quote(namespace)
-    tables = ", ".join(f"{schema}.{each}" for each in ledger.TABLES)
-    statements = [f"DROP TABLE IF EXISTS {tables}", f"DROP SCHEMA {schema}"]
+    tables = ", ".join(f"{schema}.{each}" for each in own_schema.TABLES)
+    functions = [f"DROP FUNCTION IF EXISTS {schema}.{each}" for each in own_schema.FUNCTIONS]
+    statements = [f"DROP TABLE IF EXISTS {tables}", *functions, f"DROP SCHEMA {schema}"]
     await execute(db, [f"DROP PUBLICATION {schema}"] * publication + statements)
 
 
@@ -102,4 +103,4 @@ async def schema_tables(db: Database, namespace: str) -> list[str]:
 
 async def is_ours(db: Database, namespace: str) -> bool:
     """Whether `init` made this schema, rather than the application."""
-    return set(await schema_tables(db, namespace)) >= set(ledger.FIRST_TABLES)
+    return set(await schema_tables(db, namespace)) >= set(own_schema.FIRST_TABLES)

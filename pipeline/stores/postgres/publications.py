@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from pipeline.settings import Settings
-from pipeline.stores.postgres import ledger
+from pipeline.stores.postgres import own_schema
 from pipeline.stores.postgres.database import Database, quote
 from pipeline.stores.postgres.server import GUARDS_GENERATED, describe_server
 
@@ -51,7 +51,7 @@ class Publication(NamedTuple):
 
 def published_tables(settings: Settings) -> list[TableName]:
     mapped = [(each.schema_name, each.table) for each in (settings.mapping.posts, settings.mapping.follows)]
-    return [*mapped, *((settings.namespace, table) for table in ledger.PUBLISHED_TABLES)]
+    return [*mapped, *((settings.namespace, table) for table in own_schema.PUBLISHED_TABLES)]
 
 
 def listed(tables: list[TableName]) -> str:

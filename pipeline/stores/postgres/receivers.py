@@ -6,13 +6,14 @@ from pipeline.rules.batches import grouped
 from pipeline.rules.ids import Id
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.fragments import Fragments, equals
+from pipeline.stores.postgres.guards import FailClosed
 
 
 class Receivers:
     """Each author costs the lesser of their followers and the users asked about. Rules about posts are not applied."""
 
     def __init__(self, db: Database, sql: Fragments) -> None:
-        self._db = db
+        self._db = FailClosed(db, sql)
         user, count = sql.user_type, "(SELECT $3::int)"
         own = " || _a._id" if sql.own_posts else ""
         self._statement = f"""

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from pipeline.stores.postgres import ledger
+from pipeline.stores.postgres import own_schema
 from pipeline.stores.postgres.database import Database, quote
 from pipeline.stores.postgres.layout import Relation
 
@@ -66,7 +66,9 @@ async def missing_reads(db: Database, role: str, relation: Relation, columns: It
     return await _missing_usage(db, role, relation.schema) + [grant] * bool(unreadable)
 
 
-async def missing_writes(db: Database, role: str, namespace: str, tables: Iterable[str] = ledger.TABLES) -> list[str]:
+async def missing_writes(
+    db: Database, role: str, namespace: str, tables: Iterable[str] = own_schema.TABLES
+) -> list[str]:
     """The grants that the role lacks on Fanline's own tables."""
     rows = await db.rows(
         """SELECT DISTINCT c.relname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from types import SimpleNamespace
 from unittest import mock
 
-from pipeline.ops.wait import Waiter
+from pipeline.ops.slot_wait import pass_slot
 from pipeline.reader import timelines
 from pipeline.stages.lanes import lanes
 from pipeline.stages.processing import process
@@ -110,13 +110,13 @@ class Stepped:
             await self._drain()
 
     async def _skip_the_past(self):
-        await Waiter().pass_slot(self._backend)
+        await pass_slot(self._backend)
         topics = [*self._lanes["posts"].topics, *self._lanes["follows"].topics]
         self._offsets = await self._broker.ends(await self._broker.partitions_of(topics))
 
     async def _capture(self):
         self._modes_captured = await self._backend.ledger.modes_version()
-        await Waiter().pass_slot(self._backend)
+        await pass_slot(self._backend)
         starts, self._offsets = self._offsets, await self._broker.ends(list(self._offsets))
         records = [record async for batch in self._broker.read(starts, self._offsets) for record in batch]
         for record in sorted(records, key=lambda each: (each.topic, each.partition, each.offset)):

@@ -1,0 +1,41 @@
+"""Waiting until Kafka has every change that Postgres has committed so far."""
+
+import asyncio
+from collections.abc import Callable
+
+from pipeline.stores.backend import Backend
+from pipeline.stores.postgres.capture import Slot
+
+FLUSHES = "Kafka Connect confirms its position once per offset.flush.interval.ms, 60 s unless its worker sets less"
+FIRST_PAUSE, LONGEST_PAUSE = 0.01, 0.1
+
+
+async def pass_slot(
+    backend: Backend, report: Callable[[str], None] = lambda why: None, *, pause: float = FIRST_PAUSE
+) -> None:
+    """Wait for the slot to confirm the present WAL position. `report` is told what is being waited for.
+
+    The slot trails by a transaction, so heartbeats are committed until it has passed.
+    """
+    capture, longest = backend.capture, max(pause, LONGEST_PAUSE)
+    position = await capture.wal_position()
+    await capture.mend()
+    report("Debezium is behind: the slot has not confirmed the latest changes")
+    while True:
+        await backend.ledger.beat()
+        slot = await capture.slot()
+        report(_why_unconfirmed(slot))
+        if slot and not slot.lost and ((passed := (slot.confirmed or 0) >= position) or await capture.has_gap()):
+            await capture.mend()  # a gap that gets its end early is closed by the same flush of offsets
+            if passed and not await capture.has_gap():
+                return
+        await asyncio.sleep(pause)
+        pause = min(pause * 1.2, longest)
+
+
+def _why_unconfirmed(slot: Slot | None) -> str:
+    if slot is None or slot.lost:
+        return "Debezium is behind: its replication slot is gone. Run `fanline init`"
+    if not slot.active:
+        return "Debezium is behind: it is not reading its replication slot"
+    return f"Debezium is behind, or has yet to say how far it is. {FLUSHES}"

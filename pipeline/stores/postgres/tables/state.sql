@@ -1,0 +1,29 @@
+-- The one row that every read and every worker consults.
+CREATE TABLE IF NOT EXISTS {schema}.state (
+    single boolean PRIMARY KEY DEFAULT true CHECK (single),
+    format integer NOT NULL DEFAULT {format},
+    epoch bigint NOT NULL DEFAULT 0,
+    epoch_reason text NOT NULL DEFAULT '',
+    rules text NOT NULL DEFAULT '',
+    paused text[] NOT NULL DEFAULT ARRAY[]::text[],
+    gap_lsn pg_lsn,
+    slot_reader text NOT NULL DEFAULT '',
+    files oid[] NOT NULL DEFAULT ARRAY[]::oid[]
+);
+
+-- Format 3 added these columns. ALTER TABLE makes reads wait, so it runs only when they are missing.
+--   gap_epoch:    the epoch as of the last time that row changes or events may have been lost
+--   delivered_at: everything committed before this time has reached the feeds
+--   fresh_until:  the time at which the heartbeat or a lane's oldest record passes its age limit
+DO $$ BEGIN
+    IF NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = '{schema}.state'::regclass AND attname = 'gap_epoch') THEN
+        ALTER TABLE {schema}.state
+            ADD gap_epoch bigint NOT NULL DEFAULT 0,
+            ADD delivered_at timestamptz NOT NULL DEFAULT '-infinity',
+            ADD fresh_until timestamptz NOT NULL DEFAULT now() + interval '30 seconds';
+    END IF;
+END $$;
+
+INSERT INTO {schema}.state DEFAULT VALUES ON CONFLICT DO NOTHING;
+
+UPDATE {schema}.state SET format = {format} WHERE format < {format};
