@@ -53,6 +53,11 @@ def _histogram(name: str, meaning: str, buckets: tuple[float, ...], *labels: str
     return Histogram(f"fanline_{name}", meaning, labels, buckets=buckets, registry=REGISTRY)
 
 
+# Every process
+RULE_ERRORS = _counter(
+    "rule_errors_total", "Times that a rule raised an error on a row, and failed closed.", "rule", "row", "sqlstate"
+)
+
 # Workers
 RECORDS = _counter("records_total", "Records that a stage has finished.", "stage")
 OUTAGE_RETRIES = _counter("outage_retries_total", "Tries that failed because a service was down.", "stage")

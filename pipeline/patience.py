@@ -29,9 +29,9 @@ async def patiently(work: Callable[[], Awaitable[T]], on_outage: Callable[[], No
     raise AssertionError("retries have no end")
 
 
-def warn_seldom(event: str, *, error: str, **fields: object) -> None:
-    """Once in ten seconds for each event and each service, which an error's first word names."""
-    kind, now = (event, error.partition(" ")[0]), time.monotonic()
+def warn_seldom(event: str, *, error: str, key: str = "", **fields: object) -> None:
+    """Log a warning at most once in ten seconds for each event and `key`, by default the error's first word."""
+    kind, now = (event, key or error.partition(" ")[0]), time.monotonic()
     if now >= _quiet_until.get(kind, now):
         _quiet_until[kind] = now + _QUIET_SECONDS
         structlog.get_logger().warning(event, error=error, **fields)

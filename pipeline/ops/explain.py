@@ -73,6 +73,9 @@ async def explain(backend: Backend, user_id: str, post_id: str) -> Explanation:
     if found is None:
         return Explanation(str(user), str(post), "hidden", ["there is no such post"])
     hidden_by = [rule for rule, passes in found.rules.items() if not passes]
+    hidden_by += [
+        f"`{each.rule}` raises an error on {each.row}: {each.error}" for each in found.errors if not found.shown
+    ]
     verdict: Literal["shown", "hidden"] = "shown" if found.shown else "hidden"
     report = Explanation(str(user), str(post), verdict, hidden_by, found.created_at, found.values)
     report.route = await _check(report, "how it was routed", trace(backend.settings, post, _ms(found.created_at)))

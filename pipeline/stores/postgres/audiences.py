@@ -7,6 +7,7 @@ from pipeline.rules.classify import Standing
 from pipeline.rules.ids import Id
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.fragments import Fragments, equals
+from pipeline.stores.postgres.guards import FailClosed
 
 _FIRST_LOOK = 64  # posts read to learn that an author is not busy, where no index leads to their times
 
@@ -39,7 +40,7 @@ class Shown(NamedTuple):
 
 class Audiences:
     def __init__(self, db: Database, sql: Fragments) -> None:
-        self._db, self._sql = db, sql
+        self._db, self._sql = FailClosed(db, sql), sql
         user, post = sql.user_type, sql.post_type
         ranges = f"""unnest((SELECT $1::{post}[]), (SELECT $2::{user}[]), (SELECT $3::{user}[]))
             WITH ORDINALITY _r (_post, _first, _last, _n)"""
@@ -60,8 +61,8 @@ class Audiences:
         page = self._listing(bounds[0], bounds[1], bounds[2], "(SELECT $4::int)")
         self._followers = f"SELECT ARRAY({page})::{user}[]"
         self._standings = f"""
-            SELECT _a._id, coalesce(_m.pulled, false), coalesce(_m.pinned, false), _c._followers, {self._rate()}
-            FROM unnest((SELECT $1::{user}[])) _a (_id)
+            SELECT _a._n, coalesce(_m.pulled, false), coalesce(_m.pinned, false), _c._followers, {self._rate()}
+            FROM unnest((SELECT $1::{user}[])) WITH ORDINALITY _a (_id, _n)
             LEFT JOIN LATERAL (SELECT pulled, pinned FROM {sql.modes} WHERE author_id = _a._id LIMIT 1) _m ON true,
             LATERAL (
                 SELECT count(*) AS _followers FROM (
@@ -79,22 +80,18 @@ class Audiences:
         self, authors: Sequence[Id], *, followers: int, writes: int, posts: int, count_pulled: bool
     ) -> dict[Id, Standing]:
         """Counting stops at `followers`, and at `posts` or as soon as the product is over `writes`."""
-        rows = await self._db.rows(self._standings, authors, followers, writes, posts, count_pulled)
-        return {row[0]: Standing(*row[1:]) for row in rows}
+        limits = (followers, writes, posts, count_pulled)
+        rows = await self._db.row_for_each(self._standings, [(author,) for author in authors], *limits)
+        return {author: Standing(*row) for author, row in zip(authors, rows, strict=True)}
 
     async def deliveries(self, ranges: Sequence[Range], count: int) -> list[Delivery | None]:
         """For each range, its first `count` followers, or None if the post is no candidate."""
-        found: list[Delivery | None] = [None] * len(ranges)
         entry_for = self._sql.layout.entries.from_key
-        for number, author, key, *rest in await self._db.rows(self._deliveries, *_columns(ranges), count):
-            found[number - 1] = Delivery(author, entry_for(key), *rest)
-        return found
+        rows = await self._db.row_for_each(self._deliveries, ranges, count)
+        return [row and Delivery(row[0], entry_for(row[1]), *row[2:]) for row in rows]
 
     async def shown(self, ranges: Sequence[Range]) -> list[Shown | None]:
-        found: list[Shown | None] = [None] * len(ranges)
-        for number, *rest in await self._db.rows(self._shown, *_columns(ranges)):
-            found[number - 1] = Shown(*rest)
-        return found
+        return [row and Shown(*row) for row in await self._db.row_for_each(self._shown, ranges)]
 
     async def followers(self, author: Id, first: Id, last: Id, count: int) -> list[Id]:
         followers: list[Id] = await self._db.value(self._followers, author, first, last, count)
@@ -125,11 +122,16 @@ class Audiences:
                 AND {hider.reader} BETWEEN {first} AND {last} AND {hider.active}"""
             for hider in sql.hiders
         ]
-        if sql.layout.mapping.posts.visible:
-            allowed = sql.receives("_v._me", sql.author, sql.reader_rule("_v._me"))
-            listing = self._listing(sql.author, first, last, "ALL")
-            parts.append(f"SELECT _v._me FROM ({listing}) _v (_me) WHERE NOT {allowed}")
-        return f"ARRAY({' UNION ALL '.join(parts)})" if parts else "ARRAY[]"
+        if not sql.layout.mapping.posts.visible:
+            return f"ARRAY({' UNION ALL '.join(parts)})" if parts else "ARRAY[]"
+        listing, (for_all, for_reader) = self._listing(sql.author, first, last, "ALL"), sql.split_reader_rule("_v._me")
+        if for_reader:
+            parts.append(
+                f"SELECT _v._me FROM ({listing}) _v (_me) WHERE NOT {sql.receives('_v._me', sql.author, for_reader)}"
+            )
+        some = f"ARRAY({' UNION ALL '.join(parts)})" if parts else "ARRAY[]"
+        users = f"{sql.user_type}[]"
+        return f"(CASE WHEN {for_all} THEN {some}::{users} ELSE ARRAY({listing})::{users} END)"
 
     def _rate(self) -> str:
         sql = self._sql
@@ -144,7 +146,3 @@ class Audiences:
             return count("_b._most", f"{sql.time} {today}")
         first_look = count(f"least(_b._most, {_FIRST_LOOK})")
         return f"coalesce(nullif({first_look}, {_FIRST_LOOK}), {count('_b._most')})"
-
-
-def _columns(ranges: Sequence[Range]) -> list[list[Id]]:
-    return [[each[column] for each in ranges] for column in range(3)]

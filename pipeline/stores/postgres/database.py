@@ -1,9 +1,9 @@
-"""A connection pool that runs single statements without session state, and sorts errors by reaction."""
+"""A connection pool that runs single statements, each under the settings that exact feeds need."""
 
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import asyncpg
 
@@ -11,10 +11,15 @@ from pipeline.errors import Refused
 from pipeline.stores.postgres.errors import translate_connection_errors, translate_errors
 from pipeline.stores.postgres.urls import connect_arguments
 
+Connection: TypeAlias = "asyncpg.pool.PoolConnectionProxy[asyncpg.Record]"
+
 _CANCEL_SECONDS = 1  # for Postgres to confirm that it has given up a statement
 
-# A pooler refuses these settings. At a stricter level, a statement that waits for a migration sees its table empty.
-_READ_COMMITTED = {"default_transaction_isolation": "read committed"}
+# At a stricter isolation level, a statement that waits for a migration sees its table empty.
+# With row security off, a statement that a policy would filter fails instead of missing rows.
+_REQUIRED = {"default_transaction_isolation": "read committed", "row_security": "off"}
+# A pooler refuses settings at start-up, so there each statement gets a transaction that sets them.
+_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL row_security = off; SET LOCAL jit = off"
 # A plan made while a table is tiny scans it, and is kept while the table grows.
 _FOR_KEPT_PLANS = {"enable_seqscan": "off", "jit": "off"}
 
@@ -22,17 +27,17 @@ _FOR_KEPT_PLANS = {"enable_seqscan": "off", "jit": "off"}
 class Database:
     """Timestamps travel as Postgres holds them, in microseconds from 2000, so that every value is exact."""
 
-    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]", timeout: float) -> None:
-        self._pool = pool
-        self._timeout = timeout
+    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]", timeout: float, *, has_settings: bool) -> None:
+        self._pool, self._timeout, self._has_settings = pool, timeout, has_settings
 
     @classmethod
     async def open(cls, url: str, *, size: int, timeout: float, prepare: bool | None = None) -> Self:
         with translate_connection_errors():
             arguments = connect_arguments(url)
-            direct = await _is_direct(arguments)
+            direct, has_defaults = await _probe(arguments)
             prepare = direct if prepare is None else prepare
-            session = _READ_COMMITTED | (_FOR_KEPT_PLANS if prepare else {}) if direct else {}
+            session = _REQUIRED | (_FOR_KEPT_PLANS if prepare else {}) if direct else {}
+            session = {"application_name": "fanline", **arguments.pop("server_settings", {}), **session}
             pool = await asyncpg.create_pool(
                 **arguments,
                 min_size=1,
@@ -43,19 +48,36 @@ class Database:
                 max_cacheable_statement_size=0,
                 init=_set_up,
                 reset=_leave_as_is,
-                server_settings={"application_name": "fanline", **session},
+                server_settings=session,
             )
-        return cls(pool, timeout)
+        return cls(pool, timeout, has_settings=direct or has_defaults)
 
     async def rows(self, sql: str, *args: object) -> list[asyncpg.Record]:
-        with translate_errors():
-            async with asyncio.timeout(self._timeout):  # the pool's own timeout costs a task for each statement
-                connection = await self._pool.acquire()
+        connection = await self._acquire()
+        try:
+            with translate_errors():
+                if self._has_settings:
+                    return await connection.fetch(sql, *args, timeout=self._timeout)
+                async with self._begin(connection):
+                    return await connection.fetch(sql, *args, timeout=self._timeout)
+        finally:
+            await self._release(connection)
+
+    async def rows_and_notices(self, sql: str, *args: object) -> tuple[list[asyncpg.Record], list[str]]:
+        """Return a statement's rows, and the messages that it raised without failing."""
+        notices: list[str] = []
+
+        def note(_: object, notice: asyncpg.PostgresLogMessage) -> None:
+            notices.append(notice.as_dict()["message"])
+
+        async with self.transaction() as connection:
+            connection.add_log_listener(note)
             try:
-                return await connection.fetch(sql, *args, timeout=self._timeout)
+                rows = await connection.fetch(sql, *args, timeout=self._timeout)
             finally:
-                with suppress(Exception):  # asyncpg drops the connection, and the error would hide a cancellation
-                    await self._pool.release(connection, timeout=_CANCEL_SECONDS)
+                with suppress(asyncpg.InterfaceError):  # the connection has been lost
+                    connection.remove_log_listener(note)
+        return rows, notices
 
     async def value(self, sql: str, *args: object) -> Any:
         """The first column of the first row, or None."""
@@ -63,13 +85,37 @@ class Database:
         return rows[0][0] if rows else None
 
     @asynccontextmanager
-    async def transaction(self) -> AsyncIterator["asyncpg.pool.PoolConnectionProxy[asyncpg.Record]"]:
-        with translate_errors():
-            async with self._pool.acquire(timeout=self._timeout) as connection, connection.transaction():
-                yield connection
+    async def transaction(self) -> AsyncIterator[Connection]:
+        connection = await self._acquire()
+        try:
+            with translate_errors():
+                async with self._begin(connection):
+                    yield connection
+        finally:
+            await self._release(connection)
 
     def close(self) -> None:
         self._pool.terminate()
+
+    async def _acquire(self) -> Connection:
+        with translate_connection_errors():
+            async with asyncio.timeout(self._timeout):  # the pool's own timeout costs a task for each statement
+                return await self._pool.acquire()
+
+    async def _release(self, connection: Connection) -> None:
+        with suppress(Exception):  # asyncpg drops the connection, and the error would hide a cancellation
+            await self._pool.release(connection, timeout=_CANCEL_SECONDS)
+
+    @asynccontextmanager
+    async def _begin(self, connection: Connection) -> AsyncIterator[None]:
+        try:
+            await connection.execute(_BEGIN, timeout=self._timeout)
+            yield
+            await connection.execute("COMMIT", timeout=self._timeout)
+        except BaseException:
+            with suppress(Exception):  # if this fails too, the release drops the connection
+                await asyncio.wait_for(connection.execute("ROLLBACK"), _CANCEL_SECONDS)
+            raise
 
 
 def quote(name: str) -> str:
@@ -80,11 +126,16 @@ def literal(text: str) -> str:
     return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
 
 
-async def _is_direct(arguments: dict[str, Any]) -> bool:
-    """A pooler invents the process id that it reports, and may not keep prepared statements."""
+async def _probe(arguments: dict[str, Any]) -> tuple[bool, bool]:
+    """Return whether the connection is direct, and whether the role has the required settings by default.
+
+    A pooler gives itself away by inventing the process id that it reports.
+    """
     connection = await asyncpg.connect(**arguments, statement_cache_size=0)
     try:
-        return bool(await connection.fetchval("SELECT pg_backend_pid()") == connection.get_server_pid())
+        settings = ", ".join(f"current_setting('{name}')" for name in _REQUIRED)
+        ((pid, *values),) = await connection.fetch(f"SELECT pg_backend_pid(), {settings}")
+        return pid == connection.get_server_pid(), values == list(_REQUIRED.values())
     finally:
         await connection.close()
 

@@ -63,6 +63,8 @@ def sqlstate(error: FanlineError) -> str:
 
 def _translate(error: Exception) -> FanlineError:
     code, message = getattr(error, "sqlstate", None), f"Postgres: {str(error) or type(error).__name__}"
+    if code is None and "the server expects" in message:  # asyncpg has no class for a wrong number of arguments
+        code = "42P02"
     if code is None or code.startswith(TRANSIENT):
         return Unavailable(message, "postgres")
     if code.startswith(FORBIDDEN):

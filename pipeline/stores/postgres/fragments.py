@@ -4,15 +4,18 @@
 with an underscore, so that they cannot capture a rule's. `OFFSET 0` keeps a subquery an index probe.
 """
 
+import re
 from typing import NamedTuple
 
-from pipeline.rules.sqltext import bind
+from pipeline.rules.conjuncts import conjuncts
 from pipeline.stores.postgres.database import literal, quote
+from pipeline.stores.postgres.guards import Guards, Subject
 from pipeline.stores.postgres.layout import Layout
 
 _STORED_AHEAD = 60  # seconds: a post dated later is not stored, and shortens its windows' lives instead
 _CLOCK_SLACK = 30
 _CLOCK_CHANGE = 3600
+_RFC_3339 = 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"'
 
 
 class Hider(NamedTuple):
@@ -44,6 +47,8 @@ class Fragments:
         self.modes = f"{quote(namespace)}.modes"
         self.user_type, self.post_type = layout.user_ids.sql_type, layout.post_ids.sql_type
         self.own_posts = layout.mapping.own_posts
+        self.held_posts = f"{quote(namespace)}.held_posts"
+        self.guards = Guards(namespace)
         self._name_posts()
         self._name_follows()
         self._name_users()
@@ -60,7 +65,9 @@ class Fragments:
         slack = _CLOCK_CHANGE if self.time_type == "timestamp" and posts.time_zone not in (None, "UTC") else 0
         self._early = _CLOCK_SLACK + slack
         self.horizon = f"({self.now} + interval '{_STORED_AHEAD + slack} seconds')"
-        self.candidate = bind(posts.candidate) + (f" AND {self.time} IS NOT NULL" if timed else "")
+        self.is_dated = f" AND {self.time} IS NOT NULL" if timed else ""
+        row = Subject("post {}", [self.id], f"FROM {self.posts} WHERE {self.id} = $1[1]::{self.post_type}")
+        self.candidate = self.guards.rule("posts.candidate", posts.candidate, row) + self.is_dated
         self.due = f"{self.time} <= {self.now}" if timed else "true"
         self.sort_columns = [self.time, self.id] if timed else [self.id]
         self.sort_types = [self.time_type, self.post_type] if timed else [self.post_type]
@@ -70,13 +77,22 @@ class Fragments:
         follows = self.layout.mapping.follows
         self.follows = f"{self.layout.follows.sql} f"
         self.follower, self.followee = f"f.{quote(follows.follower)}", f"f.{quote(follows.followee)}"
-        self.counts = bind(follows.counts)
+        row = self._pair("the follow of {1} by {0}", self.follows, self.follower, self.followee)
+        self.counts = self.guards.rule("follows.counts", follows.counts, row)
+
+    def _pair(self, described: str, table: str, one: str, other: str, *, is_view: bool = False) -> Subject:
+        match = f"{one} = $1[1]::{self.user_type} AND {other} = $1[2]::{self.user_type}"
+        return Subject(described, [one, other], f"FROM {table} WHERE {match}", is_view)
 
     def _name_users(self) -> None:
         users, relation = self.layout.mapping.users, self.layout.users
         self.users = f"{relation.sql} u" if relation else None
         self.user_id = f"u.{quote(users.id)}" if users else "NULL"
-        self.user_visible = bind(users.visible) if users else "true"
+        self.user_visible = "true"
+        if users and relation:
+            source = f"FROM {self.users} WHERE {self.user_id} = $1[1]::{self.user_type}"
+            row = Subject("user {}", [self.user_id], source, relation.kind == "v")
+            self.user_visible = self.guards.rule("users.visible", users.visible, row)
         # Not `=`: on outdated statistics that becomes a merge join, which walks the users for every post.
         authors = f" JOIN {self.users} ON {self.user_id} = ANY (ARRAY[{self.author}])"
         self.posts_with_authors = self.posts + (authors if users else "")
@@ -84,13 +100,19 @@ class Fragments:
     def _hiders(self) -> list[Hider]:
         layout, hiders = self.layout, []
         if (blocks := layout.mapping.blocks) and layout.blocks:
-            table, active = f"{layout.blocks.sql} b", bind(blocks.active)
-            blocker, blocked = f"b.{quote(blocks.blocker)}", f"b.{quote(blocks.blocked)}"
+            table, blocker, blocked = (
+                f"{layout.blocks.sql} b",
+                f"b.{quote(blocks.blocker)}",
+                f"b.{quote(blocks.blocked)}",
+            )
+            row = self._pair("the block of {1} by {0}", table, blocker, blocked, is_view=layout.blocks.kind == "v")
+            active = self.guards.rule("blocks.active", blocks.active, row, on_error=True)
             hiders.append(Hider("the reader blocks the author", table, blocker, blocked, active))
             hiders.append(Hider("the author blocks the reader", table, blocked, blocker, active))
         if (mutes := layout.mapping.mutes) and layout.mutes:
-            muter, muted = f"m.{quote(mutes.muter)}", f"m.{quote(mutes.muted)}"
-            table, active = f"{layout.mutes.sql} m", bind(mutes.active)
+            table, muter, muted = f"{layout.mutes.sql} m", f"m.{quote(mutes.muter)}", f"m.{quote(mutes.muted)}"
+            row = self._pair("the mute of {1} by {0}", table, muter, muted, is_view=layout.mutes.kind == "v")
+            active = self.guards.rule("mutes.active", mutes.active, row, on_error=True)
             hiders.append(Hider("the reader mutes the author", table, muter, muted, active))
         return hiders
 
@@ -108,9 +130,14 @@ class Fragments:
         return f"CASE WHEN {time} > {self.horizon} THEN (least({due} - {self._early}, 1e11) * 1000)::int8 END"
 
     def as_text(self, time: str, kind: str) -> str:
-        """RFC 3339 in UTC."""
-        zoned = f"({time} AT TIME ZONE {self.zone})" if kind == "timestamp" else time
-        return f"""coalesce(to_char({zoned} AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"'), {time}::text)"""
+        """Return a time as RFC 3339 in UTC. That has no earlier era, so " BC" follows where Postgres would add it."""
+        utc = (
+            f"({time} AT TIME ZONE {self.zone} AT TIME ZONE 'UTC')"
+            if kind == "timestamp"
+            else f"({time} AT TIME ZONE 'UTC')"
+        )
+        era = f"""CASE WHEN {utc} < '0001-01-01' THEN '{_RFC_3339} BC' ELSE '{_RFC_3339}' END"""
+        return f"coalesce(to_char({utc}, {era}), {time}::text)"
 
     def is_pulled(self, author: str) -> str:
         return f"EXISTS (SELECT FROM {self.modes} _m WHERE _m.author_id = {author} AND _m.pulled OFFSET 0)"
@@ -133,7 +160,27 @@ class Fragments:
         return f"EXISTS (SELECT FROM (SELECT) _ LEFT JOIN {self.follows} ON false WHERE {rule})"
 
     def reader_rule(self, me: str) -> str:
-        return bind(self.layout.mapping.posts.visible or "true", me)
+        """Return `posts.visible` for this reader. It needs `posts_with_authors` and the follow `f` in scope."""
+        return self._visible(self.layout.mapping.posts.visible or "true", me)
+
+    def split_reader_rule(self, me: str) -> tuple[str, str | None]:
+        """Return the part of `posts.visible` that is the same for all readers, and the rest if there is any."""
+        names = "|".join(map(re.escape, ["me", "f", *self.layout.follows.columns]))
+        # A name after another alias, such as `p.id`, is not the follow's.
+        about_reader = re.compile(rf"""(?<![\w.])(?<!\.")({names})(?!\w)""", re.IGNORECASE)
+        parts = conjuncts(self.layout.mapping.posts.visible or "true")
+        common = "\nAND ".join(part for part in parts if not about_reader.search(part))
+        rest = "\nAND ".join(part for part in parts if about_reader.search(part))
+        row = Subject("post {}", [self.id], f"FROM {self.posts_with_authors} WHERE {self.id} = $1[1]::{self.post_type}")
+        shared = self.guards.rule("posts.visible", common or "true", row)
+        return shared, self._visible(rest, me) if rest else None
+
+    def _visible(self, rule: str, me: str) -> str:
+        post, reader, follower = f"$1[1]::{self.post_type}", f"$1[2]::{self.user_type}", f"$1[3]::{self.user_type}"
+        follow = f"{self.follower} = {follower} AND {self.followee} = {self.author} AND {self.counts}"
+        source = f"FROM {self.posts_with_authors} LEFT JOIN {self.follows} ON {follow} WHERE {self.id} = {post}"
+        row = Subject("post {}", [self.id, me, self.follower], source)
+        return self.guards.rule("posts.visible", rule, row, me=(me, reader))
 
     def not_hidden(self, me: str, author: str) -> str:
         return " AND ".join([f"NOT {hider.hides(me, author)}" for hider in self.hiders] or ["true"])

@@ -1,23 +1,148 @@
-"""Running statements that apply the mapping's rules."""
+"""Making a rule that raises an error on one row fail closed, so that only that row suffers.
 
-from typing import Any
+A statement first runs as written. If it fails, it runs again with each rule that can raise an error wrapped in
+`try_rule`, which catches the error row by row. That is far slower, so it is never the first attempt.
+"""
+
+import re
+import zlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
 
 import asyncpg
+import orjson
 
-from pipeline.stores.postgres.database import Database
-from pipeline.stores.postgres.fragments import Fragments
+from pipeline import metrics
+from pipeline.patience import warn_seldom
+from pipeline.rules.conjuncts import cannot_raise, conjuncts
+from pipeline.rules.sqltext import bind
+from pipeline.stores.postgres.database import Database, literal, quote
+from pipeline.stores.postgres.errors import FORBIDDEN, TRANSIENT, StatementError
+
+_FATAL = f"^({'|'.join([*TRANSIENT, *FORBIDDEN])})"
+_NOTICE = "fanline:"
+_MAX_ROWS_NAMED = 100  # in the metric's labels, by each process
+_named: set[str] = set()
+
+
+class Subject(NamedTuple):
+    """The row that a rule is about, and how to find it again.
+
+    `keys` are SQL expressions that identify the row. `source` is a FROM and WHERE clause that finds it by them, as
+    `$1[1]` and so on. `described` names the row in a message, with a `{}` for each key that it mentions.
+    """
+
+    described: str
+    keys: Sequence[str]
+    source: str
+    is_view: bool = False
+
+
+class RuleError(NamedTuple):
+    rule: str
+    row: str
+    sqlstate: str
+    error: str
+
+
+class Guards:
+    """Writes rules into statements, and remembers the guarded form of each."""
+
+    def __init__(self, namespace: str) -> None:
+        self._function = f"{quote(namespace)}.try_rule"
+        self._guarded: dict[str, str] = {}
+
+    def rule(
+        self, name: str, rule: str, subject: Subject, *, on_error: bool = False, me: tuple[str, str] = (":me", ":me")
+    ) -> str:
+        """Return the rule as SQL. `me` is the reader's id in the statement, and in the query that finds the row."""
+        parts = conjuncts(rule)
+        safe = [] if subject.is_view else [bind(part, me[0]) for part in parts if cannot_raise(part)]
+        if len(safe) == len(parts):
+            return bind(rule, me[0])
+        keys = f"ARRAY[{', '.join(f'({key})::text' for key in subject.keys)}]"
+        plain = f"/* {name} {zlib.crc32(keys.encode()):08x} */ {bind(rule, me[0])}"
+        probe = f"SELECT bool_or({bind(rule, me[1])}) {subject.source}"
+        arguments = (literal(f"{name} {subject.described}"), literal(probe), keys, str(on_error), literal(_FATAL))
+        # The safe parts stay outside the guard, where they still match the application's partial indexes.
+        self._guarded[plain] = f"({' AND '.join([*safe, self._function])}({', '.join(arguments)}))"
+        return plain
+
+    def apply(self, statement: str) -> str:
+        """Return the statement with every rule that can raise an error guarded."""
+        pattern = "|".join(map(re.escape, self._guarded))
+        return re.sub(pattern, lambda found: self._guarded[found[0]], statement) if pattern else statement
+
+
+class HasGuards(Protocol):
+    guards: Guards
 
 
 class FailClosed:
-    """Runs statements that were built from `Fragments`."""
+    """Runs statements that were built from `Fragments`. A rule's error is logged and counted, and is not raised."""
 
-    def __init__(self, db: Database, sql: Fragments) -> None:
-        self._db, self._sql = db, sql
+    def __init__(self, db: Database, sql: HasGuards) -> None:
+        self._db, self._guards = db, sql.guards
 
     async def rows(self, statement: str, *args: object) -> list[asyncpg.Record]:
-        return await self._db.rows(statement, *args)
+        try:
+            return await self._db.rows(statement, *args)
+        except StatementError as error:
+            return (await self._retry(error, statement, args))[0]
 
     async def value(self, statement: str, *args: object) -> Any:
         """Return the first column of the first row, or None."""
         rows = await self.rows(statement, *args)
         return rows[0][0] if rows else None
+
+    async def rows_and_errors(self, statement: str, *args: object) -> tuple[list[asyncpg.Record], list[RuleError]]:
+        try:
+            return await self._db.rows(statement, *args), []
+        except StatementError as error:
+            return await self._retry(error, statement, args)
+
+    async def row_for_each(self, statement: str, items: Sequence[Sequence[object]], *args: object) -> list[Any]:
+        """Return, for each item, the statement's row or None.
+
+        The statement takes an array for each field of the items, then `args`. Its first column is an item's number,
+        from 1, and is not returned. After an error the items go singly, so that only those at fault are slow.
+        """
+        run = self.rows if len(items) == 1 else self._db.rows
+        try:
+            rows = await run(statement, *map(list, zip(*items, strict=True)), *args) if items else []
+        except StatementError:
+            if len(items) == 1:
+                raise
+            return [(await self.row_for_each(statement, [item], *args))[0] for item in items]
+        found: list[Any] = [None] * len(items)
+        for row in rows:
+            found[row[0] - 1] = row[1:]
+        return found
+
+    async def _retry(
+        self, error: StatementError, statement: str, args: Sequence[object]
+    ) -> tuple[list[asyncpg.Record], list[RuleError]]:
+        if (guarded := self._guards.apply(statement)) == statement:
+            raise error
+        try:
+            rows, notices = await self._db.rows_and_notices(guarded, *args)
+        except StatementError:
+            raise error from error.__cause__
+        errors = list(dict.fromkeys(_parse(notice) for notice in notices if notice.startswith(_NOTICE)))
+        for each in errors:
+            _report(each)
+        return rows, errors
+
+
+def _parse(notice: str) -> RuleError:
+    subject, keys, sqlstate, error = orjson.loads(notice.removeprefix(_NOTICE))
+    rule, _, described = subject.partition(" ")
+    return RuleError(rule, described.format(*keys), sqlstate, error)
+
+
+def _report(error: RuleError) -> None:
+    if len(_named) < _MAX_ROWS_NAMED:
+        _named.add(error.row)
+    row = error.row if error.row in _named else "others"
+    metrics.RULE_ERRORS.labels(error.rule, row, error.sqlstate).inc()
+    warn_seldom("a rule failed on a row, and fails closed", key=row, **error._asdict())

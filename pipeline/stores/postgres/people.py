@@ -6,6 +6,7 @@ from pipeline.rules.batches import slices
 from pipeline.rules.ids import Id
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.fragments import Fragments
+from pipeline.stores.postgres.guards import FailClosed
 
 _PERCENTS = (0.01, 0.1, 1, 10, 100)
 _USERS_A_STATEMENT = 10_000
@@ -19,7 +20,7 @@ async def sample_followers(db: Database, sql: Fragments, count: int) -> list[Id]
             WHERE {sql.counts} AND {sql.follower} IS NOT NULL
         ) _ ORDER BY random() LIMIT $2"""
     for percent in _PERCENTS:
-        if len(rows := await db.rows(statement, percent, count)) == count:
+        if len(rows := await FailClosed(db, sql).rows(statement, percent, count)) == count:
             break
     return [row[0] for row in rows]
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pipeline.rules.ids import Id
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.fragments import Fragments
+from pipeline.stores.postgres.guards import FailClosed
 
 
 class Post(NamedTuple):
@@ -24,7 +25,7 @@ class Follow(NamedTuple):
 
 class Rereads:
     def __init__(self, db: Database, sql: Fragments) -> None:
-        self._db, self._entries = db, sql.layout.entries
+        self._db, self._entries = FailClosed(db, sql), sql.layout.entries
         users, posts = f"{sql.user_type}[]", f"{sql.post_type}[]"
         self._posts = f"""
             SELECT _i._id, _p.* FROM unnest((SELECT $1::{posts})) _i (_id), LATERAL (

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from pipeline.rules.ids import Id
 from pipeline.stores.postgres.database import Database, quote
 from pipeline.stores.postgres.fragments import Fragments
+from pipeline.stores.postgres.guards import FailClosed, RuleError
 
 _LONGEST_VALUE = 60
 
@@ -18,6 +19,7 @@ class Verdicts(NamedTuple):
     shown: bool
     rules: dict[str, bool]
     values: dict[str, str | None]
+    errors: list[RuleError]
 
 
 async def verdicts(db: Database, sql: Fragments, user: Id, post: Id) -> Verdicts | None:
@@ -27,7 +29,7 @@ async def verdicts(db: Database, sql: Fragments, user: Id, post: Id) -> Verdicts
     authors = f"LEFT JOIN {sql.users} ON {sql.user_id} = {sql.author}" if sql.users else ""
     passes = ", ".join(f"({condition}) IS TRUE" for condition in rules.values())
     values = ", ".join(f"left(p.{quote(column)}::text, {_LONGEST_VALUE})" for column in columns)
-    rows = await db.rows(
+    rows, errors = await FailClosed(db, sql).rows_and_errors(
         f"""SELECT {sql.author}, {sql.key()}, {sql.as_text(sql.time, sql.time_type)},
                    ({_author_exists(sql)} AND {sql.shown_to(me)}) IS TRUE, ARRAY[{passes}], ARRAY[{values}]::text[]
             FROM {sql.posts} {authors} WHERE {sql.id} = $2::{sql.post_type} ORDER BY 4 DESC LIMIT 1""",
@@ -38,7 +40,7 @@ async def verdicts(db: Database, sql: Fragments, user: Id, post: Id) -> Verdicts
         return None
     author, key, created_at, shown, passed, texts = rows[0]
     named = dict(zip(rules, passed, strict=True)), dict(zip(columns, texts, strict=True))
-    return Verdicts(author, key and layout.entries.from_key(key), created_at, shown, *named)
+    return Verdicts(author, key and layout.entries.from_key(key), created_at, shown, *named, errors)
 
 
 def _author_exists(sql: Fragments) -> str:
