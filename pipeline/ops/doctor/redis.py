@@ -4,16 +4,20 @@ from collections.abc import Iterator
 
 from pipeline.ops.doctor.findings import Finding, or_else, problem, warning
 from pipeline.settings import Settings
+from pipeline.stores.redis.errors import IsReplica
 from pipeline.stores.redis.server_facts import RedisFacts, describe_redis, plain_client
 
 _OLDEST = 7
 _EVICT = "CONFIG SET maxmemory-policy volatile-lru"
+_REPLICA = problem("redis", "it is a replica", "Point FANLINE_REDIS_URL at the primary")
 
 
 async def check_redis(settings: Settings) -> list[Finding]:
     client = plain_client(settings)
     try:
         servers = await describe_redis(client)
+    except IsReplica:
+        return [_REPLICA]
     finally:
         await client.close()
     found = {each.detail: each for server in servers for each in _faults(server, settings)}
@@ -24,7 +28,7 @@ def _faults(server: RedisFacts, settings: Settings) -> Iterator[Finding]:
     if int(server.version.partition(".")[0]) < _OLDEST:
         yield problem("redis", f"version {server.version} is too old: {_OLDEST} or later is needed")
     if not server.is_primary:
-        yield problem("redis", "it is a replica", "Point FANLINE_REDIS_URL at the primary")
+        yield _REPLICA
     if server.is_cluster and not settings.redis_cluster:
         yield problem("redis", "it is one node of a cluster", "Set FANLINE_REDIS_CLUSTER=true")
     if not server.memory_limit:

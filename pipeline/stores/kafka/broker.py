@@ -9,7 +9,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 
 from pipeline.errors import FanlineError
 from pipeline.settings import Settings
-from pipeline.stores.kafka.client import Record, client_options, sorted_errors
+from pipeline.stores.kafka.client import Record, client_options, translate_errors
 from pipeline.stores.kafka.mended import Consumer
 from pipeline.stores.kafka.refusals import explained_refusal
 
@@ -25,7 +25,7 @@ class Broker:
 
     async def partitions(self, topics: Iterable[str]) -> dict[str, int]:
         """How many partitions each of these topics has, for those that exist."""
-        with sorted_errors():
+        with translate_errors():
             described = await self.admin.describe_topics()  # naming a topic could create it
         wanted = set(topics)
         return {each["topic"]: len(each["partitions"]) for each in described if each["topic"] in wanted}
@@ -35,22 +35,24 @@ class Broker:
         counts = await self.partitions(wanted)
         if missing := [topic for topic in wanted if topic not in counts]:
             more = f", nor {len(missing) - _MOST_NAMED} more" if len(missing) > _MOST_NAMED else ""
-            raise FanlineError(f"Kafka has no topic {', '.join(missing[:_MOST_NAMED])}{more}. Run `fanline init`.")
-        with sorted_errors():  # the consumer would otherwise learn of each topic by failing once and backing off
+            raise FanlineError(
+                f"Kafka has no topic {', '.join(missing[:_MOST_NAMED])}{more}. Run `fanline init`.", "kafka"
+            )
+        with translate_errors():  # the consumer would otherwise learn of each topic by failing once and backing off
             await asyncio.gather(*map(self._consumer._client.add_topic, wanted))
         return [TopicPartition(topic, n) for topic, count in counts.items() for n in range(count)]
 
     async def starts(self, partitions: list[TopicPartition]) -> Offsets:
-        with sorted_errors():
+        with translate_errors():
             return dict(await self._consumer.beginning_offsets(partitions))
 
     async def ends(self, partitions: list[TopicPartition]) -> Offsets:
-        with sorted_errors():
+        with translate_errors():
             return dict(await self._consumer.end_offsets(partitions))
 
     async def offsets_at(self, at_ms: int, ends: Offsets) -> Offsets:
         """Where each partition's records from that time on begin. With none so late, that is its end."""
-        with sorted_errors():
+        with translate_errors():
             found = await self._consumer.offsets_for_times(dict.fromkeys(ends, max(0, at_ms)))
         return {each: min(found[each].offset, end) if found[each] else end for each, end in ends.items()}
 
@@ -65,7 +67,7 @@ class Broker:
         left = {partition for partition, start in starts.items() if start < ends[partition]}
         if not left:
             return
-        with sorted_errors():
+        with translate_errors():
             async with open_consumer(self.settings) as consumer:
                 consumer.assign(list(left))
                 for partition in left:
@@ -86,7 +88,7 @@ def partition_of(record: Record) -> TopicPartition:
 @asynccontextmanager
 async def open_broker(settings: Settings) -> AsyncIterator[Broker]:
     async with AsyncExitStack() as stack:
-        with sorted_errors():
+        with translate_errors():
             admin = AIOKafkaAdminClient(**client_options(settings))
             stack.push_async_callback(admin.close)
             async with explained_refusal(settings):

@@ -5,14 +5,47 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Protocol
 
-from aiokafka.errors import KafkaError
+from aiokafka import errors
 
-from pipeline.errors import Unavailable
+from pipeline.errors import FanlineError, InternalError, Refused, Unavailable
 from pipeline.settings import Settings
 from pipeline.stores.kafka.mended import mend_connections
 
 LARGEST_RECORD = 16 << 20
 REQUEST_TIMEOUT_MS = 15_000
+
+# These pass by themselves or with a new client, though aiokafka does not mark them as retriable.
+_TRANSIENT = (
+    OSError,
+    errors.BrokerNotAvailableError,
+    errors.CommitFailedError,
+    errors.DuplicateSequenceNumber,
+    errors.IllegalGenerationError,
+    errors.InvalidProducerEpoch,
+    errors.KafkaTimeoutError,
+    errors.KafkaUnavailableError,
+    errors.OffsetOutOfRangeError,
+    errors.OutOfOrderSequenceNumber,
+    errors.ProducerClosed,
+    errors.ProducerFenced,
+    errors.ReassignmentInProgress,
+    errors.RebalanceInProgressError,
+    errors.ReplicaNotAvailableError,
+    errors.UnknownError,  # the broker's own failure, or a code that is newer than aiokafka
+    errors.UnknownMemberIdError,
+    errors.UnknownProducerId,
+    errors.UnrecognizedBrokerVersion,
+)
+_OWN_FAULT = (
+    errors.IllegalArgumentError,
+    errors.IllegalStateError,
+    errors.InvalidFetchRequestError,
+    errors.InvalidGroupIdError,
+    errors.InvalidRequestError,
+    errors.InvalidRequiredAcksError,
+    errors.InvalidTopicError,
+    errors.KafkaConfigurationError,
+)
 
 mend_connections()
 
@@ -53,8 +86,20 @@ def client_options(settings: Settings) -> dict[str, Any]:
 
 
 @contextmanager
-def sorted_errors() -> Iterator[None]:
+def translate_errors() -> Iterator[None]:
     try:
         yield
-    except (KafkaError, OSError) as error:
-        raise Unavailable(f"Kafka: {str(error) or type(error).__name__}") from error
+    except (errors.KafkaError, OSError) as error:
+        raise _translate(error) from error
+
+
+def _translate(error: Exception) -> FanlineError:
+    message = f"Kafka: {str(error) or type(error).__name__}"
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return Refused(f"{message}. Check FANLINE_KAFKA_CA_FILE.", "kafka")
+    # A bare KafkaError is how aiokafka reports that one of its own tasks has ended, which a new client mends.
+    if isinstance(error, _TRANSIENT) or type(error) is errors.KafkaError or getattr(error, "retriable", False):
+        return Unavailable(message, "kafka")
+    if isinstance(error, _OWN_FAULT):
+        return InternalError(f"{message}. This is a bug in Fanline", "kafka")
+    return Refused(f"{message}. Check the ACLs and the settings of the brokers and topics.", "kafka")

@@ -7,7 +7,7 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import for_code
 
 from pipeline.errors import FanlineError
-from pipeline.stores.kafka.client import sorted_errors
+from pipeline.stores.kafka.client import translate_errors
 from pipeline.stores.kafka.names import TopicSpec
 
 _RETENTION = "retention.ms"
@@ -23,7 +23,7 @@ async def update_configs(admin: AIOKafkaAdminClient, specs: Iterable[TopicSpec],
     wanted = {spec.name: spec.config for spec in specs}
     if not wanted:
         return
-    with sorted_errors():
+    with translate_errors():
         changed = []
         for name, own in (await own_configs(admin, list(wanted))).items():
             due = {_SIZE: _SIZE not in own, _RETENTION: retention}
@@ -47,4 +47,4 @@ async def own_configs(admin: AIOKafkaAdminClient, topics: list[str]) -> dict[str
 
 def _check(code: int, message: str | None, action: str) -> None:
     if code:
-        raise FanlineError(f"Kafka refused to {action}: {message or for_code(code).__name__}")
+        raise FanlineError(f"Kafka refused to {action}: {message or for_code(code).__name__}", "kafka")

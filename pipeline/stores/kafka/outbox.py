@@ -8,7 +8,7 @@ from aiokafka import AIOKafkaProducer
 
 from pipeline.settings import Settings
 from pipeline.stores.kafka.batching import into_batches
-from pipeline.stores.kafka.client import LARGEST_RECORD, client_options, sorted_errors
+from pipeline.stores.kafka.client import LARGEST_RECORD, client_options, translate_errors
 from pipeline.stores.kafka.mended import stop_producer
 from schemas.topics import Outgoing
 
@@ -37,7 +37,7 @@ class Outbox:
         """Send records to topics given by their full names."""
         if not records:
             return
-        with sorted_errors():
+        with translate_errors():
             producer = await self._started()
             try:
                 async with asyncio.timeout(_SEND_SECONDS):

@@ -9,7 +9,7 @@ from aiokafka.errors import TopicAlreadyExistsError, for_code
 from pipeline.concurrency import within
 from pipeline.errors import FanlineError
 from pipeline.stores.kafka.broker import Broker
-from pipeline.stores.kafka.client import sorted_errors
+from pipeline.stores.kafka.client import translate_errors
 from pipeline.stores.kafka.configs import update_configs
 from pipeline.stores.kafka.names import TopicSpec
 
@@ -18,7 +18,7 @@ _GOING_SECONDS = 10  # a client that still runs may make a deleted topic again, 
 
 async def replication(broker: Broker) -> int:
     """The setting, or else three copies where there are brokers enough."""
-    with sorted_errors():
+    with translate_errors():
         return broker.settings.replication or min(3, len((await broker.admin.describe_cluster())["brokers"]))
 
 
@@ -34,7 +34,7 @@ async def create_topics(broker: Broker, specs: Iterable[TopicSpec]) -> None:
     if missing := [spec for name, spec in wanted.items() if name not in existing]:
         await _create(broker, missing)
     if few := [name for name, count in existing.items() if count < wanted[name].partitions]:
-        with sorted_errors():
+        with translate_errors():
             await broker.admin.create_partitions({name: NewPartitions(wanted[name].partitions) for name in few})
     is_set = "retention_hours" in broker.settings.model_fields_set  # the default never undoes an administrator's choice
     await update_configs(broker.admin, [wanted[name] for name in existing], retention=is_set)
@@ -43,10 +43,10 @@ async def create_topics(broker: Broker, specs: Iterable[TopicSpec]) -> None:
 
 async def delete_topics(broker: Broker, topics: list[str]) -> None:
     """Groups lose their offsets with the topics."""
-    with sorted_errors():
+    with translate_errors():
         for name, code in (await broker.admin.delete_topics(topics)).topic_error_codes if topics else ():
             if code:
-                raise FanlineError(f"Kafka did not delete the topic {name}: {for_code(code).__name__}")
+                raise FanlineError(f"Kafka did not delete the topic {name}: {for_code(code).__name__}", "kafka")
     await within(_GOING_SECONDS, _until_shown(broker, topics, lambda seen: not seen))
 
 
@@ -59,7 +59,7 @@ async def _create(broker: Broker, specs: list[TopicSpec]) -> None:
     copies = await replication(broker)
     durable = {"min.insync.replicas": str(max(1, copies - 1))}
     topics = [NewTopic(spec.name, spec.partitions, copies, topic_configs=durable | spec.config) for spec in specs]
-    with sorted_errors():
+    with translate_errors():
         answer = await broker.admin.create_topics(topics)
     for name, code, message in answer.topic_errors:
         if code not in (0, TopicAlreadyExistsError.errno):

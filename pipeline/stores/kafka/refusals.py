@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from aiokafka import errors
 from aiokafka.conn import collect_hosts, create_conn
 
-from pipeline.errors import Unavailable
+from pipeline.errors import Refused, Unavailable
 from pipeline.settings import Settings
 from pipeline.stores.kafka.client import client_options
 
@@ -23,6 +23,7 @@ _ADVICE: tuple[tuple[type[Exception], str], ...] = (
     (errors.IllegalSaslStateError, "does not use SASL on this port. Check FANLINE_KAFKA_SASL_MECHANISM."),
     (ConnectionRefusedError, "refuses connections. Check that it runs, and FANLINE_KAFKA_BROKERS."),
 )
+_LASTING = tuple(cause for cause, _ in _ADVICE if cause is not ConnectionRefusedError)
 _SECURITY = "Check FANLINE_KAFKA_BROKERS, FANLINE_KAFKA_TLS and FANLINE_KAFKA_SASL_MECHANISM."
 
 
@@ -34,16 +35,19 @@ async def explained_refusal(settings: Settings) -> AsyncIterator[None]:
     except errors.KafkaConnectionError as error:
         hosts = sorted(collect_hosts(client_options(settings)["bootstrap_servers"]))
         reasons = await asyncio.gather(*(_reason(settings, host, port) for host, port, _ in hosts))
-        raise Unavailable(" ".join(reasons)) from error
+        kind = Refused if any(isinstance(each, Refused) for each in reasons) else Unavailable
+        raise kind(" ".join(map(str, reasons)), "kafka") from error
 
 
-async def _reason(settings: Settings, host: str, port: int) -> str:
+async def _reason(settings: Settings, host: str, port: int) -> Unavailable:
     options = client_options(settings) | {"request_timeout_ms": _PROBE_MS}
     del options["bootstrap_servers"], options["metadata_max_age_ms"]
+    kind = Unavailable
     try:
         (await create_conn(host, port, **options)).close()
         advice = f"took a connection but answered no request. {_SECURITY}"
     except (errors.KafkaError, OSError) as error:
-        known = (text for kind, text in _ADVICE if isinstance(error, kind))
+        known = (text for cause, text in _ADVICE if isinstance(error, cause))
         advice = next(known, f"does not answer ({{}}). {_SECURITY}").format(str(error) or type(error).__name__)
-    return f"Kafka at {host}:{port} {advice}"
+        kind = Refused if isinstance(error, _LASTING) else Unavailable
+    return kind(f"Kafka at {host}:{port} {advice}", "kafka")

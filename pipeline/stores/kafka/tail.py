@@ -7,7 +7,7 @@ from aiokafka import TopicPartition
 
 from pipeline.settings import Settings
 from pipeline.stores.kafka.broker import Broker, Offsets, open_broker
-from pipeline.stores.kafka.client import Record, client_options, sorted_errors
+from pipeline.stores.kafka.client import Record, client_options, translate_errors
 from pipeline.stores.kafka.mended import Consumer
 from schemas.topics import Topic
 
@@ -25,7 +25,7 @@ class Tail:
 
     async def next(self) -> list[Record]:
         """Waits for at least one record."""
-        with sorted_errors():
+        with translate_errors():
             while True:
                 known = {TopicPartition(self.topic, n) for n in self._consumer.partitions_for_topic(self.topic) or ()}
                 if added := known - self.offsets.keys():
@@ -52,7 +52,7 @@ async def open_tail(settings: Settings, *, from_start: bool = False) -> AsyncIte
         offsets = await (broker.starts if from_start else broker.ends)(await broker.partitions_of([topic]))
         consumer = Consumer(enable_auto_commit=False, auto_offset_reset="none", **client_options(settings))
         try:
-            with sorted_errors():
+            with translate_errors():
                 await consumer.start()
             yield Tail(broker, consumer, topic, offsets)
         finally:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from pipeline.stores.kafka.broker import Broker
-from pipeline.stores.kafka.client import Record, sorted_errors
+from pipeline.stores.kafka.client import Record, translate_errors
 
 _LATEST = 4  # offsets of each partition: enough to pass a tombstone and a transaction's marker
 
@@ -18,7 +18,7 @@ class TopicFacts(NamedTuple):
 
 
 async def topic_names(broker: Broker) -> list[str]:
-    with sorted_errors():
+    with translate_errors():
         return list(await broker.admin.list_topics())
 
 
@@ -28,7 +28,7 @@ async def describe_topics(broker: Broker, topics: Iterable[str]) -> dict[str, To
     if not existing:
         return {}
     keys = dict.fromkeys(["cleanup.policy", "retention.ms"])
-    with sorted_errors():
+    with translate_errors():
         described = await broker.admin.describe_topics(existing)
         answers = await broker.admin.describe_configs(
             [ConfigResource(ConfigResourceType.TOPIC, name, keys) for name in existing]

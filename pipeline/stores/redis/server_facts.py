@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from pipeline.settings import Settings
-from pipeline.stores.redis.client import RedisClient
+from pipeline.stores.redis.client import FindPrimaries, RedisClient
 
 
 class RedisFacts(NamedTuple):
@@ -17,7 +17,7 @@ class RedisFacts(NamedTuple):
 def plain_client(settings: Settings, timeout: float = 10) -> RedisClient:
     """A client that touches no user's window, so that a restart of Redis means nothing to it."""
 
-    async def ignore(replid: str) -> None:
+    async def ignore(replid: str, primaries: FindPrimaries | None = None) -> None:
         pass
 
     return RedisClient(settings.address("redis_url"), cluster=settings.redis_cluster, timeout=timeout, meet=ignore)

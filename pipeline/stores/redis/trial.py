@@ -52,7 +52,7 @@ async def _rate(writes: WindowWrites, owners: list[Id], entries: EntryCodec, cap
         posts += 1
         (present,) = await writes.push([Addition(Kind.TIMELINE, owners, _entry(entries, cap + posts), is_new=True)])
         if len(present) < len(owners):
-            raise Unavailable("Redis has no room for the scratch feeds.")
+            raise Unavailable("Redis has no room for the scratch feeds.", "redis")
     return posts * len(owners) / elapsed
 
 

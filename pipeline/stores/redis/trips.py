@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +14,7 @@ from redis.asyncio.cluster import ClusterNode
 from redis.asyncio.connection import Connection
 
 Command = tuple[Any, ...]
+Claim = Callable[[Connection], Awaitable[None]]  # runs before the commands are sent on a connection
 
 _ASTRAY = (exceptions.AskError, exceptions.TryAgainError, exceptions.ClusterError, exceptions.ConnectionError)
 
@@ -23,15 +24,20 @@ def keys_in(command: Command) -> Sequence[str]:
     return command[3 : 3 + command[2]] if command[0] in ("EVALSHA", "EVAL") else command[1:2]
 
 
-async def to_server(redis: Redis, commands: Sequence[Command]) -> list[Any]:
+async def to_server(redis: Redis, commands: Sequence[Command], claim: Claim | None) -> list[Any]:
     connection = await redis.connection_pool.get_connection()  # type: ignore[no-untyped-call]
     try:
-        return await _exchange(connection, commands)
+        return await _exchange(connection, commands, claim)
     finally:
         await redis.connection_pool.release(connection)
 
 
-async def to_cluster(cluster: RedisCluster, commands: Sequence[Command]) -> list[Any]:
+async def to_cluster(
+    cluster: RedisCluster,
+    commands: Sequence[Command],
+    claim: Claim | None,
+    claim_all: Callable[[], Awaitable[None]] | None,
+) -> list[Any]:
     """Commands go by the known map of slots. Those that it leads astray are left to redis-py, which mends the map."""
     await cluster.initialize()
     replies: list[Any] = [exceptions.ConnectionError()] * len(commands)
@@ -44,7 +50,10 @@ async def to_cluster(cluster: RedisCluster, commands: Sequence[Command]) -> list
         connection = node.acquire_connection()
         try:
             with suppress(exceptions.ConnectionError, exceptions.TimeoutError, TimeoutError):
-                for place, reply in zip(mine, await _exchange(connection, [commands[n] for n in mine]), strict=True):
+                if not connection.is_connected:
+                    await connection.connect()  # type: ignore[no-untyped-call]
+                answers = await _exchange(connection, [commands[n] for n in mine], claim)
+                for place, reply in zip(mine, answers, strict=True):
                     replies[place] = reply
         finally:
             node.release(connection)
@@ -56,11 +65,17 @@ async def to_cluster(cluster: RedisCluster, commands: Sequence[Command]) -> list
             pipeline.execute_command(*commands[place])
         for place, reply in zip(astray, await pipeline.execute(raise_on_error=False), strict=True):
             replies[place] = reply
+        if claim_all:  # only now is it known where they went
+            await claim_all()
     return replies
 
 
-async def _exchange(connection: Connection, commands: Sequence[Command]) -> list[Any]:
+async def _exchange(connection: Connection, commands: Sequence[Command], claim: Claim | None) -> list[Any]:
     replies: list[Any] = []
+    if claim:
+        await claim(connection)
+        if not connection.is_connected:  # sending would connect anew, perhaps to a server that is not claimed
+            raise exceptions.ConnectionError("the connection was closed")
     try:
         await connection.send_packed_command(b"".join(map(hiredis.pack_command, commands)), check_health=False)
         async with asyncio.timeout(connection.socket_timeout):
