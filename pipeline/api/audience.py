@@ -25,7 +25,7 @@ async def audience(request: web.Request) -> web.Response:
     limit = whole_number(request, "limit", USUAL_USERS, MOST_USERS)
     places, cursor = EntryCodec(layout.user_ids, timed=False), request.query.get("cursor")
     first = _resumed_at(cursor, places) if cursor else layout.user_ids.lowest
-    async with reader.budget.slot(PATIENT):
+    async with reader.budget.slot(PATIENT, ("audience", post)):
         users, rest = await audience_page(reader.backend, post, first, limit)
     next_cursor = None if rest is None else cursors.encode(cursors.Span(places.encode(0, rest)))
     return json_body(orjson.dumps({"user_ids": list(map(str, users)), "next_cursor": next_cursor}))

@@ -9,14 +9,22 @@ from pipeline.errors import BadData
 Q = TypeVar("Q")
 A = TypeVar("A")
 
-_MOST = 32
+_MAX_QUESTIONS = 32
 
 
 class Batcher(Generic[Q, A]):
-    """A question never joins a round trip that has begun, so its answer is no older than the question."""
+    """A question never joins a round trip that has begun, so its answer is no older than the question.
 
-    def __init__(self, answer: Callable[[Sequence[Q]], Awaitable[Sequence[A]]], at_once: int) -> None:
-        self._answer, self._at_once = answer, at_once
+    With `weight`, which gives a question's share of a batch from 0 to 1, heavy questions go in smaller batches.
+    """
+
+    def __init__(
+        self,
+        answer: Callable[[Sequence[Q]], Awaitable[Sequence[A]]],
+        at_once: int,
+        weight: Callable[[Q], float] | None = None,
+    ) -> None:
+        self._answer, self._at_once, self._weight = answer, at_once, weight
         self._waiting: list[tuple[Q, asyncio.Future[A]]] = []
         self._senders: set[asyncio.Task[None] | None] = set()
         self._one_is_starting = False
@@ -34,10 +42,20 @@ class Batcher(Generic[Q, A]):
         self._one_is_starting = False
         try:
             while self._waiting:
-                batch, self._waiting = self._waiting[:_MOST], self._waiting[_MOST:]
+                size = self._next_size() if len(self._waiting) > 1 else 1
+                batch, self._waiting = self._waiting[:size], self._waiting[size:]
                 await self._send(batch)
         finally:
             self._senders.discard(asyncio.current_task())
+
+    def _next_size(self) -> int:
+        if self._weight:
+            total = 0.0
+            for size, (question, _) in enumerate(self._waiting[:_MAX_QUESTIONS]):
+                total += self._weight(question)
+                if total > 1:
+                    return max(size, 1)
+        return _MAX_QUESTIONS
 
     async def _send(self, batch: list[tuple[Q, asyncio.Future[A]]]) -> None:
         try:

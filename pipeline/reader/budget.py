@@ -1,7 +1,9 @@
-"""The bound on rebuilds and SQL pages in flight, so that a cold cache cannot flatten the database."""
+"""Bounds on what reads use at once, each shared fairly between users."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import time
+from collections import Counter, deque
+from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager
 
 from pipeline.errors import Overloaded
@@ -9,19 +11,94 @@ from pipeline.errors import Overloaded
 PATIENT = 1.0  # seconds to wait with nothing else to serve
 BRIEF = 0.2  # with an outdated window in hand
 
+_MAX_WAIT = 12.0  # seconds; longer than one statement may take
+_USAGE_SECONDS = 10.0  # for which an owner's use of the slots is remembered
+_USAGE_STEP = 0.05  # smaller differences in use do not change the order of the queue
+
 
 class Budget:
+    """A fixed number of slots for statements, so that a cold cache cannot flatten the database.
+
+    An owner, usually a user, gets a further slot only while more than half of them are free. A slot that comes
+    free goes to the waiting owner who has used the least time lately, and among equals to the first who came.
+    """
+
     def __init__(self, size: int) -> None:
-        self._slots = asyncio.Semaphore(size)
+        self._size = self._free = size
+        self._held: Counter[Hashable] = Counter()
+        self._waiting: dict[Hashable, deque[asyncio.Future[None]]] = {}
+        self._used: dict[Hashable, float] = {}
+        self._forget_at = 0.0
+        self._last_grant = 0.0
+        self._last_long_hold = 0.0  # when it ended
 
     @asynccontextmanager
-    async def slot(self, patience: float) -> AsyncIterator[None]:
-        try:
-            async with asyncio.timeout(patience):
-                await self._slots.acquire()
-        except TimeoutError:
-            raise Overloaded("too many feeds are being read from the database at once. Try again.") from None
+    async def slot(self, patience: float, owner: Hashable = None) -> AsyncIterator[None]:
+        """Hold a slot, or raise Overloaded after waiting `patience` seconds for one."""
+        if self._may_take(owner):
+            self._take(owner)
+        else:
+            await self._wait(owner, patience)
+        started = time.monotonic()
         try:
             yield
         finally:
-            self._slots.release()
+            self._record(owner, started)
+            self._release(owner)
+
+    async def _wait(self, owner: Hashable, patience: float) -> None:
+        turn = asyncio.get_running_loop().create_future()
+        self._waiting.setdefault(owner, deque()).append(turn)
+        deadline = time.monotonic() + _MAX_WAIT
+        try:
+            while not (await asyncio.wait([turn], timeout=patience))[0]:
+                if patience < PATIENT or time.monotonic() > deadline or not self._is_monopolised(owner):
+                    raise Overloaded("too many feeds are being read from the database at once. Try again.", "postgres")
+        except BaseException:
+            if turn.done():
+                self._release(owner)
+            else:
+                self._leave_queue(owner, turn)
+            raise
+
+    def _is_monopolised(self, owner: Hashable) -> bool:
+        """Whether another's slow statement has been holding the only slot. That wait refuses nobody."""
+        if self._size > 1 or owner in self._held:
+            return False
+        now = time.monotonic()
+        return now - self._last_grant > PATIENT / 2 or now - self._last_long_hold < PATIENT
+
+    def _may_take(self, owner: Hashable) -> bool:
+        return self._free > (self._size // 2 if owner in self._held else 0)
+
+    def _take(self, owner: Hashable) -> None:
+        self._free -= 1
+        self._held[owner] += 1
+        self._last_grant = time.monotonic()
+
+    def _record(self, owner: Hashable, started: float) -> None:
+        now = time.monotonic()
+        if now > self._forget_at:
+            self._used, self._forget_at = {}, now + _USAGE_SECONDS
+        self._used[owner] = self._used.get(owner, 0) + now - started
+        if now - started > PATIENT / 2:
+            self._last_long_hold = now
+
+    def _release(self, owner: Hashable) -> None:
+        self._free += 1
+        self._held[owner] -= 1
+        if not self._held[owner]:
+            del self._held[owner]
+        while self._free and (eligible := [each for each in self._waiting if self._may_take(each)]):
+            chosen = min(eligible, key=lambda each: self._used.get(each, 0) // _USAGE_STEP)
+            turn = self._waiting[chosen][0]
+            self._leave_queue(chosen, turn)
+            self._take(chosen)
+            turn.set_result(None)
+
+    def _leave_queue(self, owner: Hashable, turn: asyncio.Future[None]) -> None:
+        """An owner with more requests waiting goes to the back."""
+        turns = self._waiting.pop(owner)
+        turns.remove(turn)
+        if turns:
+            self._waiting[owner] = turns

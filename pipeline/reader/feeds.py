@@ -8,9 +8,9 @@ from typing import Literal, Self
 from pipeline.config import load_settings
 from pipeline.errors import BadInput, FanlineError, Unavailable
 from pipeline.patience import warn_seldom
-from pipeline.reader.batcher import Batcher
 from pipeline.reader.budget import Budget
 from pipeline.reader.counting import counted
+from pipeline.reader.hydrator import BATCHES_AT_ONCE, SINGLES_AT_ONCE, Hydrator
 from pipeline.reader.page import Page
 from pipeline.reader.ranking import RankedWalk
 from pipeline.reader.scoring import Scorer, default_scorer, load_scorer
@@ -23,13 +23,12 @@ from pipeline.rules.entries import START
 from pipeline.rules.ids import Id
 from pipeline.settings import Settings
 from pipeline.stores.backend import Backend
-from pipeline.stores.postgres.hydration import Hydrated, Hydration, Wanted
+from pipeline.stores.postgres.hydration import Hydration
 
 Order = Literal["newest", "ranked"]
 
 MOST_ITEMS = 200
 MOST_CANDIDATES = 1000
-_HYDRATIONS_AT_ONCE = 2
 
 
 class FeedReader:
@@ -45,10 +44,11 @@ class FeedReader:
 
     async def __aenter__(self) -> Self:
         budget = self.settings.database_budget
-        connections = budget + 2 * _HYDRATIONS_AT_ONCE + 1
+        connections = budget + 2 * BATCHES_AT_ONCE + SINGLES_AT_ONCE + 1
         backend = await Backend.open(self.settings, connections=connections, postgres_timeout=10, redis_timeout=1)
         self.backend, self.budget = backend, Budget(budget)
-        self.hydrators: dict[bool, Batcher[Wanted, Hydrated]] = {}
+        self.hydrators: dict[bool, Hydrator] = {}
+        self._singles = Budget(SINGLES_AT_ONCE)
         try:
             self._fit_the_tables()
             await self._suggestions.check()
@@ -131,7 +131,7 @@ class FeedReader:
         backend = self.backend
         for ids_only in (False, True):
             hydration = Hydration(backend.db, backend.sql, ids_only=ids_only)
-            self.hydrators[ids_only] = Batcher(hydration, _HYDRATIONS_AT_ONCE)
+            self.hydrators[ids_only] = Hydrator(hydration, self._singles)
         self._scorer = default_scorer(self.settings, backend.layout)
         self._suggestions = Suggestions(backend, self.budget, self._scorer)
 

@@ -13,7 +13,7 @@ from pipeline.rules.cursor import Span
 from pipeline.rules.entries import EntryCodec
 from pipeline.rules.ids import Id
 from pipeline.rules.ranked_cursor import Place
-from pipeline.stores.postgres.hydration import Hydrated, Wanted
+from pipeline.stores.postgres.hydration import Hydrated, Row, Wanted
 
 
 @dataclass(slots=True)
@@ -61,7 +61,11 @@ class RankedWalk:
     async def _take(self, place: Place) -> None:
         """Every page passes the rules afresh. One post more than it needs shows whether the queue goes on."""
         queue, room = [post for post in place.queue if post not in self.found], self.limit - len(self.found)
-        rows = (await self.hydrate(Wanted(self.user, queue, room + 1))).rows if queue else []
+        rows: list[Row] = []
+        if queue:
+            rows, state, _ = await self.hydrate(Wanted(self.user, queue, room + 1))
+            if state.is_behind and self.source == "cache":
+                self.source = "stale"
         self.found |= {queue[number - 1]: item for number, _, item in rows[:room]}
         left = queue[rows[room][0] - 1 :] if len(rows) > room else []
         self.place = place._replace(queue=left) if left or place.rest else None

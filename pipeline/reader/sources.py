@@ -1,5 +1,6 @@
 """Getting hold of the windows that a page is merged from, and building those that are missing."""
 
+import asyncio
 import time
 from contextlib import suppress
 from typing import NamedTuple
@@ -32,16 +33,14 @@ class SourceCache:
         self._backend, self._budget = backend, budget
         self._feeds = Batcher(backend.windows.feeds, at_once=1)
         self._timelines = Timelines(backend, budget)
+        self._building: dict[tuple[Id, int], asyncio.Task[None]] = {}
         self._avoid_until = 0.0
-
-    def give_up(self) -> None:
-        """The stored rules are no longer this process's, so it must neither trust nor build a window."""
-        self._avoid_until = float("inf")
+        self.rules_match = True  # while other rules are in force, this process neither trusts nor builds a window
 
     async def open(self, user: Id, *, wanted: int, epoch: int = 0) -> Sources:
         """Windows from before `epoch` are rebuilt, as is a thin feed with no more than `wanted` entries."""
         started = time.monotonic()
-        if started < self._avoid_until:
+        if started < self._avoid_until or not self.rules_match:
             return Sources([])
         try:
             return await self._open(user, wanted, epoch)
@@ -49,18 +48,18 @@ class SourceCache:
             raise
         except NoRoom:  # Redis still serves every feed that it holds
             return Sources([])
-        except Unavailable:
-            if time.monotonic() - started > _SLOW_FAILURE:
-                self._avoid_until = max(self._avoid_until, time.monotonic() + _AVOID_SECONDS)
+        except Unavailable as error:
+            if error.service == "redis" and time.monotonic() - started > _SLOW_FAILURE:
+                self._avoid_until = time.monotonic() + _AVOID_SECONDS
             return Sources([])
 
     async def _open(self, user: Id, wanted: int, epoch: int) -> Sources:
         feed, rebuilt = await self._feeds.ask(user), False
         if feed is None or not feed.window.complete:
-            feed, rebuilt = await self._build(user, feed, PATIENT), True
+            feed, rebuilt = await self._build(user, feed, epoch, PATIENT), True
         elif feed.window.epoch < epoch or (len(feed.window.entries) <= wanted and self._is_thin(feed)):
             with suppress(Overloaded):
-                feed, rebuilt = await self._build(user, feed, BRIEF), True
+                feed, rebuilt = await self._build(user, feed, epoch, BRIEF), True
         if feed is None or not feed.window.complete or len(feed.pulled) > MOST_PULLED:
             return Sources([])
         metrics.PULLED_PER_READ.observe(len(feed.pulled))
@@ -70,7 +69,18 @@ class SourceCache:
     def _is_thin(self, feed: Feed) -> bool:
         return feed.window.is_thin(self._backend.settings.feed_cap)
 
-    async def _build(self, user: Id, seen: Feed | None, patience: float) -> Feed | None:
-        async with self._budget.slot(patience):
-            await build_feed(self._backend, user, seen)
+    async def _build(self, user: Id, seen: Feed | None, epoch: int, patience: float) -> Feed | None:
+        """Concurrent reads of a feed share one build. One begun for another epoch may give an older window."""
+
+        async def build() -> None:
+            try:
+                async with self._budget.slot(patience, user):
+                    await build_feed(self._backend, user, seen)
+            finally:
+                del self._building[user, epoch]
+
+        if (task := self._building.get((user, epoch))) is None:
+            task = self._building[user, epoch] = asyncio.create_task(build())
+            task.add_done_callback(lambda done: done.cancelled() or done.exception())
+        await asyncio.shield(task)
         return await self._feeds.ask(user)

@@ -61,7 +61,7 @@ class Suggestions:
                 return
             try:
                 with suppress(Overloaded):
-                    async with self._budget.slot(BRIEF):
+                    async with self._budget.slot(BRIEF, "suggestions"):
                         self._posts = self._in_order(await popular.recent())
             finally:
                 self._expires = time.monotonic() + (_FRESH_SECONDS if len(self._posts) >= _PLENTY else _RETRY_SECONDS)

@@ -83,5 +83,5 @@ class Timelines:
         return dict(zip(authors, await self._backend.windows.timelines(authors), strict=True))
 
     async def _build(self, seen: dict[Id, Window | None]) -> None:
-        async with self._budget.slot(BRIEF if all(seen.values()) else PATIENT):
+        async with self._budget.slot(BRIEF if all(seen.values()) else PATIENT, ("timelines", *seen)):
             await build_timelines(self._backend, seen)

@@ -28,6 +28,7 @@ class Walk:
     rest: Span | None
     found: dict[bytes, str] = field(default_factory=dict)
     last: Hydrated | None = None
+    used_cache: bool = False
     used_sql: bool = False
 
     async def run(self) -> None:
@@ -49,8 +50,9 @@ class Walk:
         if self.windows and not self.used_sql:
             entries, no_more = merge(self.windows, span.after, span.until, count)
             if entries or no_more:
+                self.used_cache = True
                 return entries, no_more
-        async with self.budget.slot(PATIENT):
+        async with self.budget.slot(PATIENT, self.user):
             found = await self.backend.candidates.page(self.user, span.after, count)
         self.used_sql = True
         entries = [entry for entry in found if entry < span.until]
