@@ -21,11 +21,11 @@ def _draw(diagnosis: Diagnosis) -> None:
     render.table((), [(each.level, each.check, each.detail) for each in diagnosis.checks])
     said: set[str] = set()
     for level, heading in (("problem", "To fix the problems:"), ("warning", "Optional:")):
-        fixes = [fix for each in diagnosis.checks if each.level == level for fix in each.fixes if fix not in said]
+        fixes = [fix for fix in diagnosis.fixes(level) if fix not in said]
         said.update(fixes)
         if fixes:
             render.say(f"\n{heading}", "bold")
-            for fix in dict.fromkeys(fixes):
+            for fix in fixes:
                 render.say(f"  {fix}")
     problems = sum(each.level == "problem" for each in diagnosis.checks)
     render.say(f"\n{problems or 'No'} problem{'' if problems == 1 else 's'} found.")

@@ -13,21 +13,26 @@ from pipeline.ops import uninstall as removal
 
 @click.command()
 @click.option("--starter-schema", is_flag=True, help="Also create the starter tables that do not exist.")
+@click.option("--adopt", is_flag=True, help="Replace the stored rules in force with those of this mapping.")
 @click.option("--dry-run", is_flag=True, help="Print the SQL, topics and connector, and change nothing.")
 @click.option("--allow-unlimited-wal", is_flag=True, help="Accept that a dead connector can fill Postgres's disk.")
 @timeout_option(180, 1)
-def init(starter_schema: bool, dry_run: bool, allow_unlimited_wal: bool, timeout: float) -> None:
+def init(starter_schema: bool, adopt: bool, dry_run: bool, allow_unlimited_wal: bool, timeout: float) -> None:
     """Create Fanline's tables, publication, topics and connector. Safe to repeat."""
     if dry_run:
-        _print_plan(run(lambda settings: install.plan(settings, starter_schema=starter_schema)))
+        _print_plan(run(lambda settings: install.plan(settings, starter_schema=starter_schema, adopt=adopt, say=_say)))
         return
-    options = install.Options(starter_schema, allow_unlimited_wal, timeout)
-    connector = run(lambda settings: install.install(settings, options, lambda step: click.echo(step, err=True)))
+    options = install.Options(starter_schema, allow_unlimited_wal, timeout, adopt)
+    connector = run(lambda settings: install.install(settings, options, _say))
     if connector is None:
         click.echo("Changes are flowing. Next: `fanline worker` and `fanline serve`.")
         return
     click.echo(json.dumps(connector, indent=2))
     click.echo("FANLINE_CONNECT_URL is not set: put in the password and POST this to Connect's /connectors.", err=True)
+
+
+def _say(line: str) -> None:
+    click.echo(line, err=True)
 
 
 def _print_plan(plan: install.Plan) -> None:

@@ -2,24 +2,29 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from typing import Any, NamedTuple
 
-from pipeline.errors import Unavailable
+from pipeline.errors import FanlineError, Unavailable
 from pipeline.ops import foreign
 from pipeline.ops.capturing import Capturing
+from pipeline.ops.mappings import describe_change
 from pipeline.ops.scheduled import record_scheduled_posts
 from pipeline.settings import Settings
-from pipeline.stores.backend import Backend, checked_fragments
+from pipeline.stores.backend import Backend
 from pipeline.stores.kafka.broker import Broker, open_broker
 from pipeline.stores.kafka.connector import capture_config, connection_config, without_secrets
 from pipeline.stores.kafka.names import TopicNames, TopicSpec
 from pipeline.stores.kafka.provision import check_brokers, create_topics
-from pipeline.stores.postgres import provision, publications, refusals
+from pipeline.stores.postgres import adoption, provision, publications, refusals, rule_checks
 from pipeline.stores.postgres.bookmarks import Bookmarks
 from pipeline.stores.postgres.capture import find_slot, gap_statement
+from pipeline.stores.postgres.catalog import inspect
 from pipeline.stores.postgres.database import Database
-from pipeline.stores.postgres.rule_checks import check_stored_rules
+from pipeline.stores.postgres.layout import Layout, rules_digest
+from pipeline.stores.postgres.mistakes import refuse
 from pipeline.stores.postgres.server import describe_server
+from schemas.topics import Topic
 
 _STARTER_COLUMNS: tuple[tuple[str, ...], tuple[str, ...]] = (
     ("id", "author_id", "created_at", "is_private", "deleted_at"),
@@ -31,6 +36,7 @@ class Options(NamedTuple):
     starter_schema: bool = False
     allow_unlimited_wal: bool = False
     timeout: float = 180
+    adopt: bool = False
 
 
 class Plan(NamedTuple):
@@ -43,20 +49,23 @@ async def open_admin(settings: Settings, timeout: float = 60) -> Database:
     return await Database.open(provision.admin_url(settings), size=2, timeout=timeout, prepare=False)
 
 
-async def plan(settings: Settings, *, starter_schema: bool) -> Plan:
-    """What `install` would make, without secrets."""
+async def plan(
+    settings: Settings, *, starter_schema: bool, adopt: bool = False, say: Callable[[str], None] = lambda line: None
+) -> Plan:
+    """What `install` would make, without secrets. It uses only the administrator's role."""
     connection = {} if settings.cdc_slot else connection_config(settings)
     with closing(await open_admin(settings)) as db:
-        await refusals.check_namespace(db, settings)
+        await refusals.check_namespace(db, settings, partial(_has_topics, settings))
+        roles = await provision.find_roles(db, settings)
         statements = await provision.starter_statements(db, settings) if starter_schema else []
-        if statements:  # there are no tables to ask yet; `init` records the rules when it is run
-            user_type, rules, columns = "int8", "", _STARTER_COLUMNS
+        if statements:  # there are no tables to ask yet
+            user_type, rules, columns = "int8", _starter_rules(settings), _STARTER_COLUMNS
         else:
-            layout = (await checked_fragments(db, settings)).layout
-            await refusals.check_tables(db, layout)
+            layout = await _checked_layout(db, db, settings)
             user_type, rules = layout.user_ids.sql_type, layout.rules
             columns = (layout.watched_post_columns, layout.watched_follow_columns)
-        statements += provision.own_statements(settings, user_type, rules)
+        adopting = await _adoption_statements(db, db, settings, rules, adopt, say)
+        statements += provision.own_statements(settings.namespace, user_type, roles) + adopting
         if settings.cdc_slot:
             return Plan(statements, TopicNames(settings).specs(), None)
         statements += await publications.repairs(db, settings)
@@ -73,14 +82,16 @@ async def install(settings: Settings, options: Options, say: Callable[[str], Non
     if settings.cdc_slot is None:
         connection_config(settings)  # refuses an address that Debezium cannot use, before anything is made
     with closing(await open_admin(settings, options.timeout)) as admin:
-        await refusals.check_server(admin, settings, allow_unlimited_wal=options.allow_unlimited_wal)
+        roles = await provision.find_roles(admin, settings)
+        await refusals.check_server(admin, settings, roles, allow_unlimited_wal=options.allow_unlimited_wal)
+        await refusals.check_namespace(admin, settings, partial(_has_topics, settings))
         async with open_broker(settings) as broker:
             await check_brokers(broker)
             if settings.cdc_slot:
                 await foreign.check_topics(broker, settings)
             say("Setting up Postgres")
             with provision.as_administrator():
-                await _set_up_postgres(admin, settings, options)
+                await _set_up_postgres(admin, settings, roles, options, say)
             say("Creating topics")
             await _set_up_topics(admin, broker, settings)
             if settings.cdc_slot:
@@ -97,6 +108,11 @@ async def install(settings: Settings, options: Options, say: Callable[[str], Non
         async with open_broker(settings) as broker:
             await foreign.check_records(broker, [TopicNames(settings).heartbeat])
     return config and _document(settings, config)
+
+
+async def _has_topics(settings: Settings) -> bool:
+    async with open_broker(settings) as broker:
+        return bool(await broker.partitions({TopicNames(settings).own(Topic.FEED_UPDATES)}))
 
 
 async def _set_up_topics(db: Database, broker: Broker, settings: Settings) -> None:
@@ -121,17 +137,56 @@ def _document(settings: Settings, config: dict[str, str]) -> dict[str, Any]:
     return {"name": settings.namespace, "config": without_secrets(config)}
 
 
-async def _set_up_postgres(db: Database, settings: Settings, options: Options) -> None:
-    """The runtime role is tried first: it may lack a grant, or be under row-level security."""
-    if options.starter_schema:
-        await provision.execute(db, await provision.starter_statements(db, settings))
+def _starter_rules(settings: Settings) -> str:
+    return rules_digest(settings.mapping, "int8", "int8")
+
+
+async def _checked_layout(admin: Database, runtime: Database, settings: Settings) -> Layout:
+    """Return the layout, or raise an error that lists every mistake. Rules are tried as the runtime role."""
+    found = await inspect(runtime, settings.mapping)
+    mistakes = [
+        *found.mistakes,
+        *await rule_checks.rule_mistakes(runtime, found),
+        *await rule_checks.stored_rule_mistakes(admin, found),
+        *await rule_checks.grant_mistakes(runtime, found),
+        *await refusals.table_mistakes(admin, found),
+    ]
+    refuse(mistakes)
+    assert found.layout
+    await refusals.check_user_type(admin, settings.namespace, found.user_type)
+    return found.layout
+
+
+async def _adoption_statements(
+    admin: Database, runtime: Database, settings: Settings, rules: str, adopt: bool, say: Callable[[str], None]
+) -> list[str]:
+    """Say how the mapping differs from the one in force, and refuse to change stored rules unless asked to."""
+    adopted = await adoption.adopted(admin, settings.namespace)
+    if adopted:
+        for line in await describe_change(runtime, settings, adopted, rules):
+            say(line)
+        if rules != adopted.rules and not adopt:
+            raise FanlineError(
+                "this mapping would change the stored rules in force, so nothing was changed. If the settings file "
+                "is out of date, run `fanline init` with the one that the workers use. To change the rules, which "
+                "stops the workers that have the old ones and rebuilds every feed, run `fanline init --adopt`."
+            )
+    return adoption.statements(settings.namespace, settings.mapping, rules, replacing=adopted.rules if adopted else "")
+
+
+async def _set_up_postgres(
+    db: Database, settings: Settings, roles: provision.Roles, options: Options, say: Callable[[str], None]
+) -> None:
+    if options.starter_schema and (starter := await provision.starter_statements(db, settings)):
+        adopted = await adoption.adopted(db, settings.namespace)
+        if adopted and adopted.rules != _starter_rules(settings) and not options.adopt:
+            await _adoption_statements(db, db, settings, _starter_rules(settings), False, say)  # before a table is made
+        await provision.execute(db, starter)
     runtime = await Database.open(settings.address("postgres_url"), size=2, timeout=options.timeout, prepare=False)
     with closing(runtime):
-        sql = await checked_fragments(runtime, settings)
-    await refusals.check_tables(db, sql.layout)
-    await refusals.check_user_type(db, settings.namespace, sql.user_type)
-    await check_stored_rules(db, sql)
-    statements = provision.own_statements(settings, sql.user_type, sql.layout.rules)
+        layout = await _checked_layout(db, runtime, settings)
+        adopting = await _adoption_statements(db, runtime, settings, layout.rules, options.adopt, say)
+    statements = provision.own_statements(settings.namespace, layout.user_ids.sql_type, roles) + adopting
     if settings.cdc_slot is None and (publishing := await publications.repairs(db, settings)):
         statements += [*publishing, gap_statement(settings.namespace)]
     await provision.execute(db, statements)

@@ -1,6 +1,7 @@
 """Just enough lexing of a user's SQL rule to find its names and its `:me`, outside strings and comments."""
 
 import re
+import string
 
 _TOKEN = re.compile(
     r"""(?P<text> --[^\n]* | /\*.*?\*/ | [eE]'(?:[^'\\]|\\.|'')*' | '(?:[^']|'')*'
@@ -10,15 +11,30 @@ _TOKEN = re.compile(
       | (?P<bracket> [()] )""",
     re.VERBOSE | re.DOTALL,
 )
+_WORD = re.compile(r"[A-Za-z_\x80-\U0010ffff][\w$\x80-\U0010ffff]*")
+_QUOTED = re.compile(r'(?=(?<!")"((?:[^"]|""){1,63})")')
+_FOLD = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)  # Postgres folds no other letters
 
 
 def identifiers(rule: str) -> set[str]:
-    """Every name that does not just qualify another, as Postgres would fold it."""
+    """Return every name that does not just qualify another, as Postgres would fold it."""
     return {
-        token["quoted"].replace('""', '"') if token["quoted"] else token["word"].lower()
+        token["quoted"].replace('""', '"') if token["quoted"] else token["word"].translate(_FOLD)
         for token in _TOKEN.finditer(rule)
         if (token["quoted"] or token["word"]) and not token["dot"]
     }
+
+
+def words(text: str) -> set[str]:
+    """Return all that could be a name in SQL or in a function's body, even inside a string."""
+    quoted = {name.replace('""', '"') for name in _QUOTED.findall(text)}
+    return quoted | {word.translate(_FOLD) for word in _WORD.findall(text)}
+
+
+def may_name(rule: str, name: str) -> bool:
+    """Return False only if the rule certainly does not spell this name, in any case or with any escapes."""
+    text = rule.casefold()
+    return name.replace('"', '""').casefold() in text or 'u&"' in text
 
 
 def is_balanced(rule: str) -> bool:

@@ -9,13 +9,15 @@ from pipeline.settings import Settings
 from pipeline.stores.postgres.audiences import Audiences
 from pipeline.stores.postgres.candidates import Candidates
 from pipeline.stores.postgres.capture import Capture
-from pipeline.stores.postgres.catalog import resolve, revision
+from pipeline.stores.postgres.catalog import inspect, revision
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.fragments import Fragments
 from pipeline.stores.postgres.ledger import Ledger
+from pipeline.stores.postgres.mistakes import refuse
+from pipeline.stores.postgres.processes import Processes
 from pipeline.stores.postgres.redis_servers import RedisServers
 from pipeline.stores.postgres.rereads import Rereads
-from pipeline.stores.postgres.rule_checks import check_rules
+from pipeline.stores.postgres.rule_checks import rule_mistakes
 from pipeline.stores.redis.client import RedisClient
 from pipeline.stores.redis.keys import Keys
 from pipeline.stores.redis.windows import Windows
@@ -30,6 +32,7 @@ class Backend:
         self._use(sql)
         namespace, cap = settings.namespace, settings.feed_cap
         self.ledger = Ledger(db, namespace, self.layout.rules)
+        self.processes = Processes(db, namespace, settings.mapping)
         self.capture = Capture(db, self.ledger, self.layout, settings)
         self.redis = RedisClient(
             settings.address("redis_url"),
@@ -94,6 +97,8 @@ class Backend:
 
 
 async def checked_fragments(db: Database, settings: Settings) -> Fragments:
-    sql = Fragments(await resolve(db, settings.mapping), settings.namespace)
-    await check_rules(db, sql)
-    return sql
+    """Return the mapping as SQL, or raise an error that lists all that is wrong with it."""
+    found = await inspect(db, settings.mapping)
+    refuse(found.mistakes + await rule_mistakes(db, found))
+    assert found.layout
+    return Fragments(found.layout, settings.namespace)

@@ -42,7 +42,7 @@ async def test_a_healthy_site_exits_0_and_a_missing_index_exits_1_with_its_state
     await site.db.execute("DROP INDEX follows_by_followee")
     sick = await site.fanline("doctor", "--timeout", 30)
     (fix,) = [line.strip() for line in sick.out.splitlines() if "CREATE INDEX" in line]
-    assert (sick.code, fix) == (1, 'CREATE INDEX CONCURRENTLY ON "public"."follows" ("followee_id", "follower_id")')
+    assert (sick.code, fix) == (1, 'CREATE INDEX CONCURRENTLY ON "public"."follows" ("followee_id", "follower_id");')
     assert password_of(site) not in sick.out + healthy.out
     await site.db.execute(fix)
 

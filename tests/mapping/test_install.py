@@ -2,9 +2,6 @@ import json
 from importlib.resources import files
 from urllib.parse import urlsplit
 
-import pytest
-
-from pipeline.errors import FanlineError
 from pipeline.ops import install
 from pipeline.ops.uninstall import uninstall
 from pipeline.reader import FeedReader
@@ -110,32 +107,3 @@ async def test_two_namespaces_on_one_database_never_meet(new_site, tmp_path):
         assert await footprint(site, trial.namespace) == EVERYTHING - {"groups"}
     finally:
         await uninstall(trial, execute=True)
-
-
-async def test_a_changed_rule_is_adopted_by_init_alone(new_site):
-    site = await new_site()
-    await site.follow(1, 2)
-    public, private = await site.post(2, 2)
-    await site.db.execute(f"UPDATE posts SET is_private = true WHERE id = {private}")
-    await site.wait()
-    assert await site.walk(1) == [public]
-    old_reader, (old_worker,), epoch = site.reader, site.workers, await site.epoch()
-
-    site.config = "[mapping.users]\nvisible = 'u.id <> 2'"  # it only filters reads, so nothing stored is affected
-    await site.open_reader()
-    page = await site.reader.read(1)
-    assert (page.items, page.source, await site.epoch()) == ([], "cache", epoch)
-
-    site.config = "[mapping.posts]\ncandidate = 'p.deleted_at IS NULL'"
-    with pytest.raises(FanlineError, match="run `fanline init` to adopt"):
-        await site.open_reader()
-    await site.init()
-    assert await site.walk(1) == [private, public]
-    assert (await old_reader.backend.db.value(f"SELECT epoch FROM {site.name}.state")) > epoch
-    assert await old_worker.exit_code() == 1
-    assert "fanline init" in old_worker.log
-    for _ in range(2):
-        page = await old_reader.read(1)
-        assert [item["id"] for item in page.items] == [public]
-    assert page.source == "database"
-    assert await site.walk(1) == [private, public]

@@ -6,9 +6,8 @@ import pytest
 
 from pipeline.config import load_settings
 from pipeline.errors import UsageError
-from pipeline.ops.install import open_admin
+from pipeline.ops.install import open_admin, plan
 from pipeline.stores.backend import checked_fragments
-from pipeline.stores.postgres.rule_checks import check_stored_rules
 from tests.mapping import mastodon
 
 
@@ -85,8 +84,8 @@ CANDIDATE = "p.visibility IN (0, 1, 2)"
 )
 async def test_a_wrong_name_or_rule(site, old, new, message):
     site.config = edited(old, new)
-    with closing(await open_admin(site.settings)) as db, pytest.raises(UsageError, match=f"mapping.{message}"):
-        await check_stored_rules(db, await checked_fragments(db, site.settings))
+    with pytest.raises(UsageError, match=f"mapping.{message}"):
+        await plan(site.settings, starter_schema=False)
 
 
 async def test_a_time_without_a_zone_is_not_guessed_at(site):

@@ -17,7 +17,7 @@ from pipeline.errors import Unavailable
 from pipeline.ops.doctor import examine
 from pipeline.settings import Settings
 from pipeline.stores.backend import checked_fragments
-from pipeline.stores.postgres import provision
+from pipeline.stores.postgres import own_schema, provision
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.hydration import Hydration, Wanted
 from tests.mapping.test_install import STARTER
@@ -95,7 +95,7 @@ async def test_a_connection_that_outlives_its_servers_demotion_is_not_read_from(
         await eventually(lambda: is_listening(pooled))
         settings = Settings(postgres_url=pooled)
         with closing(await Database.open(pooled, size=1, timeout=30)) as db:
-            await provision.execute(db, [STARTER, *provision.own_statements(settings, "int8", "")])
+            await provision.execute(db, [STARTER, *own_schema.definition(settings.namespace, "int8")])
             hydrate = Hydration(db, await checked_fragments(db, settings), ids_only=True)
             assert await hydrate([Wanted(1, [1], 1)])
 

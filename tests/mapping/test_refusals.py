@@ -31,6 +31,7 @@ async def init(site, **options):
         (f"{NO_KEY}, ADD PRIMARY KEY (follower_id, followee_id) DEFERRABLE", "public.follows has no primary key"),
         ("ALTER TABLE follows RENAME TO f; CREATE VIEW follows AS TABLE f", "must be a table"),
         ("CREATE TABLE archive () INHERITS (posts)", "inheritance parent"),
+        ('ALTER TABLE posts ADD "Body" text', "differ only in case, which Debezium refuses: `body`, `Body`"),
         ("ALTER TABLE posts SET UNLOGGED", "posts is unlogged"),
     ],
 )

@@ -8,7 +8,7 @@ from pipeline.errors import FanlineError
 from pipeline.ops.doctor import capture, kafka, postgres, redis, tables
 from pipeline.ops.doctor.findings import Diagnosis, Finding, problem
 from pipeline.settings import Settings
-from pipeline.stores.postgres.catalog import resolve
+from pipeline.stores.postgres.catalog import inspect
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.server import describe_server
 
@@ -36,12 +36,13 @@ async def _database(settings: Settings, patience: float) -> list[Finding]:
         found += await _guarded("slot", postgres.check_slot(db, server, settings))
         found += await _guarded("publication", postgres.check_publication(db, settings))
         try:
-            layout = await resolve(db, settings.mapping)
+            inspection = await inspect(db, settings.mapping)
         except FanlineError as error:
             return [*found, problem("mapping", str(error))]
-        found += await _guarded("privileges", tables.check_access(db, server, layout, settings))
-        found += await _guarded("mapping", tables.check_mapping(db, layout, settings))
-        found += await _guarded("replica identity", tables.check_identity(db, layout))
+        found += await _guarded("mapping", tables.check_mapping(db, inspection, settings))
+        found += await _guarded("replica identity", tables.check_identity(db, inspection))
+        if (layout := inspection.layout) is None:
+            return found
         found += await _guarded("index", tables.check_indexes(db, layout))
         drift = _guarded("connector config", capture.check_config(server, layout, settings))
         flow = _guarded("heartbeat", capture.check_heartbeat(db, layout, settings, patience), patience + 20)

@@ -1,11 +1,14 @@
 """What a check finds."""
 
+import re
 from collections.abc import Iterable
 from typing import Literal
 
 import msgspec
 
 INIT = "fanline init"
+
+_SQL = re.compile(r"(ALTER|CREATE|DROP|GRANT|REVOKE|SELECT) ")
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -24,19 +27,31 @@ class Diagnosis(msgspec.Struct, frozen=True):
     def healthy(self) -> bool:
         return all(each.level != "problem" for each in self.checks)
 
+    def fixes(self, level: str) -> list[str]:
+        """Return the fixes of one level in the order in which to apply them: SQL first, and Fanline's commands last."""
+        fixes = dict.fromkeys(fix for each in self.checks if each.level == level for fix in each.fixes)
+        return sorted(
+            fixes, key=lambda fix: (not _SQL.match(fix), fix.startswith("fanline "), not fix.startswith(INIT))
+        )
+
 
 def ok(check: str, detail: str) -> Finding:
     return Finding(check, "ok", detail)
 
 
 def warning(check: str, detail: str, *fixes: str) -> Finding:
-    return Finding(check, "warning", detail, list(fixes))
+    return Finding(check, "warning", detail, _terminated(fixes))
 
 
 def problem(check: str, detail: str, *fixes: str) -> Finding:
-    return Finding(check, "problem", detail, list(fixes))
+    return Finding(check, "problem", detail, _terminated(fixes))
 
 
 def or_else(found: Iterable[Finding], check: str, detail: str) -> list[Finding]:
     """The faults that were found, or else one line to say that all is well."""
     return list(found) or [ok(check, detail)]
+
+
+def _terminated(fixes: Iterable[str]) -> list[str]:
+    """End each SQL statement with a semicolon, so that several can be pasted at once."""
+    return [f"{fix.removesuffix(';')};" if _SQL.match(fix) else fix for fix in fixes]

@@ -1,62 +1,87 @@
 """Checks of the application's tables: access to them, the rules over them, their identity and their indexes."""
 
-from pipeline.errors import FanlineError
+from contextlib import suppress
+
+from pipeline.errors import FanlineError, Refused
 from pipeline.ops.doctor.findings import INIT, Finding, ok, or_else, problem, warning
+from pipeline.rules.mapping_diff import differences
 from pipeline.settings import Settings
-from pipeline.stores.postgres import indexes, provision, refusals
+from pipeline.stores.postgres import adoption, grants, indexes, own_schema, provision, refusals, rule_checks
+from pipeline.stores.postgres.catalog import Inspection
 from pipeline.stores.postgres.database import Database, quote
-from pipeline.stores.postgres.fragments import Fragments
 from pipeline.stores.postgres.layout import Layout
 from pipeline.stores.postgres.ledger import Ledger
-from pipeline.stores.postgres.rule_checks import check_rules
-from pipeline.stores.postgres.server import (
-    GUARDS_GENERATED,
-    Server,
-    describe_server,
-    hides_rows,
-    may_replicate,
-    missing_reads,
-    missing_writes,
-)
+from pipeline.stores.postgres.mistakes import Mistake
+from pipeline.stores.postgres.server import GUARDS_GENERATED, describe_server, may_replicate
 
 
-async def check_access(db: Database, server: Server, layout: Layout, settings: Settings) -> list[Finding]:
-    role, found = server.role, []
-    grants = await missing_writes(db, role, settings.namespace)
-    for relation, columns in layout.columns_read():
-        grants += await missing_reads(db, role, relation, columns)
-        if await hides_rows(db, relation):
-            detail = f"{relation.sql} hides rows from {role}, which would make feeds wrong"
-            found.append(problem("row security", detail, f"ALTER ROLE {quote(role)} BYPASSRLS"))
-    if grants:
-        found.append(problem("privileges", f"{role} lacks grants", *dict.fromkeys(grants)))
-    if settings.cdc_slot is None and (settings.postgres_connector_url or settings.postgres_admin_url):
-        found += await _check_connector_role(db, settings)
-    return or_else(found, "privileges", f"{role} reads every mapped column and every row")
+async def check_mapping(db: Database, found: Inspection, settings: Settings) -> list[Finding]:
+    """Check the names, the rules and the grants together, since a rule may fail for lack of a grant."""
+    role, namespace = (await grants.current_role(db)).name, settings.namespace
+    mistakes = [*found.mistakes, *await rule_checks.rule_mistakes(db, found)]
+    with suppress(Refused):  # this role may lack TEMPORARY, and `init` makes the check too
+        mistakes += await rule_checks.stored_rule_mistakes(db, found)
+    mistakes += await rule_checks.grant_mistakes(db, found)
+    own = await grants.missing_writes(db, role, namespace, own_schema.TABLES)
+    if own := own + await grants.missing_executes(db, role, namespace):
+        mistakes.append(Mistake(f"{role} lacks grants on Fanline's own schema.", "privileges", tuple(own)))
+    mistakes += await _connector_mistakes(db, settings)
+
+    denied = [each for each in mistakes if each.check == "privileges"]
+    findings = [_as_problem(each) for each in mistakes if each not in denied]
+    if denied:
+        fixes = dict.fromkeys(fix for each in denied for fix in each.fixes)
+        findings.append(problem("privileges", " ".join(each.text for each in denied), *fixes))
+    elif len(found.relations) > 1 and all(each.check != "row security" for each in mistakes):
+        findings.append(ok("privileges", f"{role} reads every mapped column and every row"))
+    if found.layout and all(each.check != "mapping" for each in mistakes):
+        findings.append(await _check_adoption(db, found.layout, namespace))
+    return findings
 
 
-async def _check_connector_role(db: Database, settings: Settings) -> list[Finding]:
-    role = provision.role_in(provision.connector_url(settings))
+def _as_problem(mistake: Mistake) -> Finding:
+    return problem(mistake.check, mistake.text, *mistake.fixes)
+
+
+async def _connector_mistakes(db: Database, settings: Settings) -> list[Mistake]:
+    if settings.cdc_slot or not (settings.postgres_connector_url or settings.postgres_admin_url):
+        return []
+    url = provision.connector_url(settings)
+    role = await grants.role_behind(db, url, provision.role_in(url))
     if role is None:
         return []
-    if not await may_replicate(db, role):
-        return [problem("privileges", f"{role} may not read a slot", f"ALTER ROLE {quote(role)} REPLICATION")]
-    grants = await missing_writes(db, role, settings.namespace, ["heartbeat"])
-    return [problem("privileges", f"{role} cannot write the heartbeat", *grants)] if grants else []
+    if not await grants.role_exists(db, role.name):
+        return [Mistake(f"The connector's role {role.name} does not exist.", "privileges")]
+    mistakes = []
+    if not await may_replicate(db, role.login):
+        fix = f"ALTER ROLE {quote(role.login)} REPLICATION"
+        mistakes.append(Mistake(f"{role.login} may not read a slot.", "privileges", (fix,)))
+    if fixes := await grants.missing_writes(db, role.name, settings.namespace, ["heartbeat"], ("SELECT", "UPDATE")):
+        mistakes.append(Mistake(f"{role.name} cannot write the heartbeat.", "privileges", tuple(fixes)))
+    return mistakes
 
 
-async def check_mapping(db: Database, layout: Layout, settings: Settings) -> list[Finding]:
-    await check_rules(db, Fragments(layout, settings.namespace))
+async def _check_adoption(db: Database, layout: Layout, namespace: str) -> Finding:
+    """The fix is never `init --adopt`, since it may be this settings file that is wrong."""
+    detail = ""
     try:
-        await Ledger(db, settings.namespace, layout.rules).state()
+        adopted = await adoption.adopted(db, namespace)
+        own = layout.mapping.model_dump(mode="json", by_alias=True)
+        if adopted and adopted.mapping and (found := differences(adopted.mapping, own)):
+            detail = f"differs from the one that init adopted in {', '.join(each.key for each in found)}"
+        await Ledger(db, namespace, layout.rules).state()
     except FanlineError as error:
-        return [problem("mapping", str(error), INIT)]
-    return [ok("mapping", "fits the tables, and is the one that init adopted")]
+        return problem("mapping", f"{detail}: {error}" if detail else str(error), INIT)
+    if detail:
+        return warning("mapping", detail, INIT)
+    return ok("mapping", "fits the tables, and is the one that init adopted")
 
 
-async def check_identity(db: Database, layout: Layout) -> list[Finding]:
-    await refusals.check_tables(db, layout)
-    guarded, found = (await describe_server(db)).version >= GUARDS_GENERATED, []
+async def check_identity(db: Database, found: Inspection) -> list[Finding]:
+    mistakes, layout = await refusals.table_mistakes(db, found), found.layout
+    if mistakes or layout is None:
+        return [problem("replica identity", each.text, *each.fixes) for each in mistakes]
+    guarded, findings = (await describe_server(db)).version >= GUARDS_GENERATED, []
     for relation, watched, cost in (
         (layout.posts, layout.watched_post_columns, "some edits fan out again, and some deleted posts stay cached"),
         (layout.follows, layout.watched_follow_columns, "some unfollows leave entries cached, and are not announced"),
@@ -65,12 +90,12 @@ async def check_identity(db: Database, layout: Layout) -> list[Finding]:
             continue
         detail = f"{relation.sql} does not send old rows. Feeds are exact, but {cost}. "
         if guarded and any(column.generated for column in relation.columns.values()):
-            found.append(warning("replica identity", f"{detail}With its generated columns, FULL may fail its updates"))
+            detail += "With its generated columns, FULL may fail its updates"
+            findings.append(warning("replica identity", detail))
         else:
             detail += "FULL ends that, for a brief exclusive lock and more WAL on every update"
-            each = " -- and each partition" if relation.kind == "p" else ""
-            found.append(warning("replica identity", detail, f"ALTER TABLE {relation.sql} REPLICA IDENTITY FULL{each}"))
-    return or_else(found, "replica identity", "changes carry the old row")
+            findings.append(warning("replica identity", detail, *await refusals.full_identity(db, relation)))
+    return or_else(findings, "replica identity", "changes carry the old row")
 
 
 async def check_indexes(db: Database, layout: Layout) -> list[Finding]:

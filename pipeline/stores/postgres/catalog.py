@@ -1,14 +1,21 @@
 """Finding the mapping's tables and columns in Postgres, and saying which name is wrong."""
 
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from pipeline.config import nearest
 from pipeline.errors import UsageError
 from pipeline.mapping import Mapping, Table
+from pipeline.rules import sqltext
 from pipeline.rules.entries import EntryCodec
 from pipeline.rules.ids import INTEGERS, UUIDS, IdCodec
 from pipeline.stores.postgres.database import Database
-from pipeline.stores.postgres.layout import Column, Layout, Relation
+from pipeline.stores.postgres.layout import ALIASES, Column, Layout, Relation, rules_of
+from pipeline.stores.postgres.mistakes import Mistake, refuse
+from pipeline.stores.postgres.rule_columns import columns_read
+from pipeline.stores.postgres.user_ids import mixed_ids
 
 _CODECS = {"int2": INTEGERS, "int4": INTEGERS, "int8": INTEGERS, "uuid": UUIDS}
 _USER_COLUMNS = {
@@ -28,7 +35,7 @@ _COLUMNS = """
 SELECT a.attname, coalesce(base.typname, t.typname), greatest(a.atttypmod, t.typtypmod),
        a.atthasdef AND NOT a.attnotnull, a.attgenerated <> '',
        format_type(coalesce(base.oid, t.oid), greatest(a.atttypmod, t.typtypmod)),
-       coalesce(base.typtype, t.typtype) = 'e',
+       coalesce(base.typtype, t.typtype) = 'e', t.oid,
        (SELECT bool_and(c.relreplident = 'f' OR EXISTS (
                  SELECT FROM pg_index i JOIN pg_attribute k ON k.attrelid = c.oid AND k.attname = a.attname
                  WHERE i.indrelid = c.oid AND k.attnum = ANY ((i.indkey::int2[])[0:i.indnkeyatts - 1])
@@ -45,6 +52,16 @@ JOIN pg_namespace n ON n.nspname = mapped.schema JOIN pg_class c ON (c.relnamesp
 JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0"""
 
 
+class Inspection(NamedTuple):
+    """What the catalogue says of a mapping: the tables that exist, by section, and a layout if there is no mistake."""
+
+    mapping: Mapping
+    relations: dict[str, Relation]
+    user_type: str
+    mistakes: list[Mistake]
+    layout: Layout | None
+
+
 async def revision(db: Database, mapping: Mapping) -> object:
     """A value that differs after a migration of any mapped table. It waits for no lock on them."""
     tables = _sections(mapping).values()
@@ -52,32 +69,73 @@ async def revision(db: Database, mapping: Mapping) -> object:
 
 
 async def resolve(db: Database, mapping: Mapping) -> Layout:
-    sections = _sections(mapping)
-    found = {name: await _relation(db, name, section) for name, section in sections.items()}
-    codecs = {
-        f"mapping.{name}.{key}": _id_codec(found[name], f"{name}.{key}", getattr(section, key))
-        for name, section in sections.items()
-        for key in _USER_COLUMNS[name]
-    }
-    user_ids = codecs["mapping.posts.author"]
+    """Return the layout, or raise an error that lists every wrong name."""
+    found = await inspect(db, mapping)
+    refuse(found.mistakes)
+    assert found.layout
+    return found.layout
+
+
+async def inspect(db: Database, mapping: Mapping) -> Inspection:
+    """Look up every name in the mapping, and go on past those that are wrong."""
+    sections, found, codecs = _sections(mapping), {}, {}
+    mistakes: list[Mistake] = []
+    for name, section in sections.items():
+        with _noting(mistakes):
+            found[name] = await _relation(db, name, section)
+    for name, relation in found.items():
+        for key in (*_USER_COLUMNS[name], *(["id"] if name == "posts" else [])):
+            with _noting(mistakes):
+                codecs[f"{name}.{key}"] = _id_codec(relation, f"{name}.{key}", getattr(sections[name], key))
+        for column in getattr(sections[name], "fields", {}).values():
+            with _noting(mistakes):
+                _column(relation, f"{name}.fields", column)
+    if "posts" in found:
+        with _noting(mistakes):
+            await _check_time(db, mapping, found["posts"])
+    post_ids = codecs.pop("posts.id", INTEGERS)
+    first, user_ids = next(iter(codecs.items()), ("", INTEGERS))
     for place, codec in codecs.items():
         if codec is not user_ids:
-            raise UsageError(f"{place} is {codec.described}, but mapping.posts.author is {user_ids.described}.")
-    for name in sections.keys() & {"posts", "users"}:
-        for column in sections[name].fields.values():
-            _column(found[name], f"{name}.fields", column)
-    await _check_time(db, mapping, found["posts"])
-    post_ids = _id_codec(found["posts"], "posts.id", mapping.posts.id)
-    return Layout(
+            text = f"mapping.{place} is {codec.described}, but mapping.{first} is {user_ids.described}."
+            mistakes.append(Mistake(text))
+    mistakes += await mixed_ids(db, mapping, found)
+    found = await _with_reads(db, mapping, found, user_ids.sql_type)
+    if mistakes:
+        return Inspection(mapping, found, user_ids.sql_type, mistakes, None)
+    layout = Layout(
         mapping,
         *(found["posts"], found["follows"], found.get("users"), found.get("blocks"), found.get("mutes")),
         user_ids,
         EntryCodec(post_ids, timed=mapping.posts.order_by == "created_at"),
     )
+    return Inspection(mapping, found, user_ids.sql_type, [], layout)
 
 
 async def table_names(db: Database) -> list[str]:
     return [f"{row[0]}.{row[1]}" for row in await db.rows(f"{_RELATIONS} AND NOT c.relispartition")]
+
+
+@contextmanager
+def _noting(mistakes: list[Mistake]) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        mistakes.append(Mistake(str(error)))
+
+
+async def _with_reads(
+    db: Database, mapping: Mapping, found: dict[str, Relation], user_type: str
+) -> dict[str, Relation]:
+    """Return the tables, each with the columns that the rules read of it."""
+    reads: dict[str, dict[str, frozenset[str]]] = {section: {} for section in found}
+    for rule in rules_of(mapping):
+        if found.keys() >= set(rule.sections) and sqltext.is_balanced(rule.text):
+            scope = {ALIASES[section]: found[section] for section in rule.sections}
+            if columns := await columns_read(db, sqltext.bind(rule.text, f"NULL::{user_type}"), scope):
+                for section in rule.sections:
+                    reads[section][rule.text] = columns[ALIASES[section]]
+    return {section: replace(relation, reads=reads[section]) for section, relation in found.items()}
 
 
 def _sections(mapping: Mapping) -> dict[str, Any]:
@@ -97,8 +155,8 @@ async def _relation(db: Database, section: str, table: Table) -> Relation:
         raise UsageError(f"mapping.{section}.table: there is no table {wanted}. {nearest(wanted, known)} {hint}")
     schema, name, oid, kind = rows[0]
     columns = await db.rows(_COLUMNS, oid)
-    described = {row[0]: Column(*row[1:7]) for row in columns}
-    return Relation(schema, name, oid, kind, described, frozenset(row[0] for row in columns if row[7]))
+    described = {row[0]: Column(*row[1:8]) for row in columns}
+    return Relation(schema, name, oid, kind, described, frozenset(row[0] for row in columns if row[8]))
 
 
 def _column(relation: Relation, place: str, name: str) -> Column:

@@ -1,15 +1,34 @@
 """The mapping, joined with what Postgres's catalogue says about its tables."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pipeline.mapping import Mapping
 from pipeline.rules import sqltext
 from pipeline.rules.entries import EntryCodec
 from pipeline.rules.ids import IdCodec
 from pipeline.stores.postgres.database import quote
+
+ALIASES = {"posts": "p", "follows": "f", "users": "u", "blocks": "b", "mutes": "m"}
+WHOLE_ROW = ""  # stands among a rule's columns for the row as one value; no column has this name
+
+# The arguments with which a mapping is dumped to leave only the keys that decide what is stored.
+STORED_KEYS: dict[str, Any] = {
+    "include": {"own_posts": True, "posts": True, "follows": True},
+    "exclude": {"posts": {"fields", "visible"}},
+}
+
+
+class Rule(NamedTuple):
+    """A SQL condition of the mapping. It may use the rows of `sections`, and statements join `beside` to them."""
+
+    place: str
+    text: str
+    sections: tuple[str, ...]
+    beside: tuple[str, ...] = ()
+    is_stored: bool = False
 
 
 class Column(NamedTuple):
@@ -19,11 +38,15 @@ class Column(NamedTuple):
     generated: bool
     declared: str  # the type as SQL writes it, without a domain over it
     is_enum: bool
+    type_oid: int  # of the column's own type, which may be a domain
 
 
 @dataclass(frozen=True)
 class Relation:
-    """`identity` lists the columns that a change's `before` row truly holds, in every partition."""
+    """`identity` lists the columns that a change's `before` row truly holds, in every partition.
+
+    `reads` has the columns that Postgres says each of the mapping's rules reads, by the rule's text.
+    """
 
     schema: str
     name: str
@@ -31,14 +54,16 @@ class Relation:
     kind: str
     columns: dict[str, Column]
     identity: frozenset[str]
+    reads: dict[str, frozenset[str]] = field(default_factory=dict)
 
     @property
     def sql(self) -> str:
         return f"{quote(self.schema)}.{quote(self.name)}"
 
     def columns_in(self, rule: str, *others: str) -> tuple[str, ...]:
-        names = sqltext.identifiers(rule) | set(others)
-        return tuple(name for name in self.columns if name in names)
+        """Return the columns that a rule reads, and `others`. For a rule that does not parse, go by its words."""
+        names = {*(self.reads[rule] if rule in self.reads else sqltext.identifiers(rule)), *others}
+        return tuple(name for name in self.columns if name in names or WHOLE_ROW in names)
 
 
 @dataclass(frozen=True)
@@ -72,24 +97,40 @@ class Layout:
         follows = self.mapping.follows
         return self.follows.columns_in(follows.counts, follows.follower, follows.followee)
 
-    def columns_read(self) -> list[tuple[Relation, tuple[str, ...]]]:
-        """For each table, the columns that its section or a rule about it names."""
-        found = []
-        for name in ("posts", "follows", "users", "blocks", "mutes"):
-            if relation := getattr(self, name):
-                keys = getattr(self.mapping, name).model_dump(exclude={"schema_name", "table", "order_by", "time_zone"})
-                fields = keys.pop("fields", {}).values()
-                rules = [keys.pop(key, None) or "" for key in ("candidate", "visible", "counts", "active")]
-                rules += [self.mapping.posts.visible or ""]
-                found.append((relation, relation.columns_in("\n".join(rules), *keys.values(), *fields)))
-        return found
-
     @cached_property
     def rules(self) -> str:
-        """A digest of all that decides what is stored. Rules that only filter reads are not part of it."""
-        stored = self.mapping.model_dump_json(
-            include={"own_posts": True, "posts": True, "follows": True},
-            exclude={"posts": {"fields", "visible"}},
-        )
-        types = f"{self.user_ids.sql_type} {self.post_ids.sql_type}"
-        return hashlib.sha256(f"{stored} {types}".encode()).hexdigest()[:8]
+        return rules_digest(self.mapping, self.user_ids.sql_type, self.post_ids.sql_type)
+
+
+def rules_digest(mapping: Mapping, user_type: str, post_type: str) -> str:
+    """Return a digest of all that decides what is stored. Rules that only filter reads are not part of it."""
+    stored = mapping.model_dump_json(**STORED_KEYS)
+    return hashlib.sha256(f"{stored} {user_type} {post_type}".encode()).hexdigest()[:8]
+
+
+def rules_of(mapping: Mapping) -> list[Rule]:
+    users = ("users",) if mapping.users else ()
+    rules = [
+        Rule("posts.candidate", mapping.posts.candidate, ("posts",), (*users, "follows"), is_stored=True),
+        Rule("follows.counts", mapping.follows.counts, ("follows",), ("posts", *users), is_stored=True),
+    ]
+    if mapping.posts.visible:
+        rules.append(Rule("posts.visible", mapping.posts.visible, ("posts", *users, "follows")))
+    if mapping.users:
+        rules.append(Rule("users.visible", mapping.users.visible, users, ("posts",)))
+    if mapping.blocks:
+        rules.append(Rule("blocks.active", mapping.blocks.active, ("blocks",)))
+    if mapping.mutes:
+        rules.append(Rule("mutes.active", mapping.mutes.active, ("mutes",)))
+    return rules
+
+
+def columns_named(mapping: Mapping, section: str, relation: Relation) -> list[str]:
+    """Return the columns of a section's table that its keys name or that a rule reads."""
+    others = {"schema_name", "table", "order_by", "time_zone", "candidate", "visible", "counts", "active"}
+    keys = getattr(mapping, section).model_dump(exclude=others)
+    names = {*keys.pop("fields", {}).values(), *keys.values()}
+    for rule in rules_of(mapping):
+        if section in rule.sections:
+            names.update(relation.columns_in(rule.text))
+    return [name for name in relation.columns if name in names]

@@ -4,14 +4,24 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
+from typing import NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import asyncpg
 
 from pipeline.errors import FanlineError, Unavailable
 from pipeline.settings import Settings
-from pipeline.stores.postgres import ledger, own_schema
-from pipeline.stores.postgres.database import Database, literal, quote
+from pipeline.stores.postgres import grants, own_schema
+from pipeline.stores.postgres.database import Database, quote
+
+
+class Roles(NamedTuple):
+    """The roles that the three URLs lead to, and the others to which Fanline's tables have been granted."""
+
+    admin: grants.Role
+    runtime: grants.Role
+    connector: grants.Role
+    holders: dict[str, bool]  # whether each may write
 
 
 def admin_url(settings: Settings) -> str:
@@ -27,36 +37,50 @@ def role_in(url: str) -> str | None:
     return unquote(parts.username) if parts.username else next(iter(parse_qs(parts.query).get("user", [])), None)
 
 
+async def find_roles(admin: Database, settings: Settings) -> Roles:
+    return Roles(
+        await grants.current_role(admin),
+        await _role_of(admin, settings, settings.address("postgres_url")),
+        await _role_of(admin, settings, connector_url(settings)),
+        await grants.holders(admin, settings.namespace),
+    )
+
+
+async def _role_of(admin: Database, settings: Settings, url: str) -> grants.Role:
+    other = url != admin_url(settings) and await grants.role_behind(admin, url, role_in(url))
+    return other or await grants.current_role(admin)
+
+
 async def starter_statements(db: Database, settings: Settings) -> list[str]:
     """For the starter tables that do not exist. One that does is never touched."""
-    runtime, statements = _other_role(settings, settings.address("postgres_url")), []
+    statements, made = [], []
     for block in (files(__package__) / "starter.sql").read_text().strip().split("\n\n"):
         table = block.split()[2]
         if not await db.value("SELECT to_regclass($1) IS NOT NULL", table):
             statements += [statement for statement in re.split(r";\s*", block) if statement]
-            statements += [f"GRANT SELECT ON {table} TO {runtime}"] if runtime else []
+            made.append(table)
+    role = (await _role_of(db, settings, settings.address("postgres_url"))).name
+    if made and role != (await grants.current_role(db)).name:
+        statements.append(f"GRANT SELECT ON {', '.join(made)} TO {quote(role)}")
     return statements
 
 
-def own_statements(settings: Settings, user_type: str, rules: str) -> list[str]:
-    """Fanline's schema, its grants, and adopting the mapping's rules."""
-    schema = quote(settings.namespace)
-    statements = own_schema.definition(settings.namespace, user_type)
-    for url, tables in (
-        (settings.address("postgres_url"), f"ALL TABLES IN SCHEMA {schema}"),
-        (connector_url(settings), f"{schema}.heartbeat"),
-    ):
-        if role := _other_role(settings, url):
-            statements.append(f"GRANT USAGE ON SCHEMA {schema} TO {role}")
-            statements.append(f"GRANT SELECT, INSERT, UPDATE, DELETE ON {tables} TO {role}")
-    adopt = f"rules = {literal(rules)}, {ledger.RAISE_EPOCH}, epoch_reason = 'the rules changed'"
-    return [*statements, f"UPDATE {schema}.state SET {adopt} WHERE rules <> {literal(rules)}"]
-
-
-def _other_role(settings: Settings, url: str) -> str | None:
-    """The quoted role of a URL, unless it is the administrator."""
-    role = role_in(url)
-    return quote(role) if role and role != role_in(admin_url(settings)) else None
+def own_statements(namespace: str, user_type: str, roles: Roles) -> list[str]:
+    """Return the statements that make or upgrade Fanline's schema, and grant all of it to the roles that use it."""
+    schema, statements = quote(namespace), own_schema.definition(namespace, user_type)
+    users = roles.holders | {roles.runtime.name: True}
+    for name, may_write in users.items():
+        if name != roles.admin.name:
+            privileges = ", ".join(grants.WRITES) if may_write else "SELECT"
+            statements += [
+                f"GRANT USAGE ON SCHEMA {schema} TO {quote(name)}",
+                f"GRANT {privileges} ON ALL TABLES IN SCHEMA {schema} TO {quote(name)}",
+                f"GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA {schema} TO {quote(name)}",
+            ]
+    if (name := roles.connector.name) != roles.admin.name and not users.get(name):
+        statements.append(f"GRANT USAGE ON SCHEMA {schema} TO {quote(name)}")
+        statements.append(f"GRANT SELECT, INSERT, UPDATE ON {schema}.heartbeat TO {quote(name)}")
+    return statements
 
 
 @contextmanager

@@ -3,100 +3,136 @@
 import asyncpg
 
 from pipeline.config import nearest
-from pipeline.errors import FanlineError, UsageError
 from pipeline.rules import sqltext
-from pipeline.stores.postgres.catalog import table_names
-from pipeline.stores.postgres.database import Database
-from pipeline.stores.postgres.fragments import Fragments
+from pipeline.stores.postgres import grants
+from pipeline.stores.postgres.catalog import Inspection, table_names
+from pipeline.stores.postgres.database import Database, literal, quote
+from pipeline.stores.postgres.layout import ALIASES, WHOLE_ROW, Rule, columns_named, rules_of
+from pipeline.stores.postgres.mistakes import Mistake
 from pipeline.stores.postgres.server import hides_rows
 
 _RESPONSE_KEYS = {"id", "author_id", "created_at", "author", "suggested", "score"}
 _DEFAULT_RULE = 'The default rule is for the starter schema: set your own, or "true".'
-_WRONG_SQL = (asyncpg.SyntaxOrAccessError, asyncpg.FeatureNotSupportedError, asyncpg.DataError)
+_OWN_ROW = "Name the row's own columns, and move anything about time or other rows to mapping.posts.visible."
+_WRONG_SQL = (
+    asyncpg.SyntaxOrAccessError,
+    asyncpg.FeatureNotSupportedError,
+    asyncpg.DataError,
+    asyncpg.InvalidSchemaNameError,
+    asyncpg.IntegrityConstraintViolationError,
+    asyncpg.PLPGSQLError,
+)
 
 
-async def check_rules(db: Database, sql: Fragments) -> None:
-    layout, mapping = sql.layout, sql.layout.mapping
-    await _refuse_row_security(db, sql)
-    post_and_follow = f"{sql.posts_with_authors}, {sql.follows}"
-    rules = [
-        ("posts.candidate", mapping.posts.candidate, [sql.posts, post_and_follow]),
-        ("follows.counts", mapping.follows.counts, [sql.follows, post_and_follow]),
-        ("posts.visible", mapping.posts.visible or "true", [post_and_follow]),
-        ("posts.time_zone", f"{sql.now} IS NULL OR timestamp 'epoch' AT TIME ZONE {sql.zone} > now()", [sql.posts]),
-    ]
-    if mapping.users and sql.users:
-        rules.append(("users.visible", mapping.users.visible, [sql.users, sql.posts_with_authors]))
-    if mapping.blocks and layout.blocks:
-        rules.append(("blocks.active", mapping.blocks.active, [f"{layout.blocks.sql} b"]))
-    if mapping.mutes and layout.mutes:
-        rules.append(("mutes.active", mapping.mutes.active, [f"{layout.mutes.sql} m"]))
-    for place, rule, scopes in rules:
-        if not sqltext.is_balanced(rule):
-            raise UsageError(f"mapping.{place}: its brackets do not match.")
-        bound = sqltext.bind(rule, f"NULL::{sql.user_type}")
-        if place != "posts.visible" and bound != sqltext.bind(rule):
-            raise UsageError(f"mapping.{place}: only mapping.posts.visible may use :me.")
-        for scope in scopes:
-            await _try(db, sql, place, f"SELECT FROM {scope} WHERE {bound} LIMIT 0")
-    for key in mapping.posts.fields.keys() & _RESPONSE_KEYS:
-        raise UsageError(f'mapping.posts.fields: Fanline sets `{key}` itself. Rename it: {{ other = "{key}" }}.')
+async def rule_mistakes(db: Database, found: Inspection) -> list[Mistake]:
+    """Try every rule whose tables exist, as the role of this connection."""
+    mapping, mistakes = found.mapping, []
+    for relation in found.relations.values():
+        if await hides_rows(db, relation):
+            text = f"row-level security on {relation.schema}.{relation.name} hides rows from Fanline's role"
+            mistakes.append(await _row_security(db, text))
+    zone = f"timestamp 'epoch' AT TIME ZONE {literal(mapping.posts.time_zone or 'UTC')} > now()"
+    for rule in [*rules_of(mapping), Rule("posts.time_zone", zone, ())]:
+        if found.relations.keys() >= set(rule.sections):
+            mistakes += await _check(db, found, rule)
+    for key in sorted(mapping.posts.fields.keys() & _RESPONSE_KEYS):
+        mistakes.append(
+            Mistake(f'mapping.posts.fields: Fanline sets `{key}` itself. Rename it: {{ other = "{key}" }}.')
+        )
+    return mistakes
 
 
-async def check_stored_rules(db: Database, sql: Fragments) -> None:
+async def grant_mistakes(db: Database, found: Inspection) -> list[Mistake]:
+    """Find the mapped columns that the role of this connection may not read."""
+    role, mistakes = (await grants.current_role(db)).name, []
+    for section, relation in found.relations.items():
+        if fixes := await grants.missing_reads(db, role, relation, columns_named(found.mapping, section, relation)):
+            text = f"mapping.{section}: {role} may not read all that is needed of {relation.schema}.{relation.name}."
+            mistakes.append(Mistake(text, "privileges", tuple(fixes)))
+    return mistakes
+
+
+async def stored_rule_mistakes(db: Database, found: Inspection) -> list[Mistake]:
     """A rule about what is stored may read only its own row, or its result could change with no event.
 
     Postgres asks the same of an index's predicate, so an index on an empty copy of the table is the test.
+    It needs TEMPORARY on the database.
     """
-    layout = sql.layout
-    for place, rule, relation, alias in (
-        ("posts.candidate", layout.mapping.posts.candidate, layout.posts, "p"),
-        ("follows.counts", layout.mapping.follows.counts, layout.follows, "f"),
-    ):
-        advice = "Name the row's own columns, and move anything about time or other rows to mapping.posts.visible."
-        if alias in sqltext.identifiers(rule):
-            raise UsageError(f"mapping.{place} uses the whole row `{alias}`. {advice}")
+    mistakes = []
+    for rule in rules_of(found.mapping):
+        relation, alias = found.relations.get(rule.sections[0]), ALIASES[rule.sections[0]]
+        if not rule.is_stored or relation is None or rule.text not in relation.reads:
+            continue  # `rule_mistakes` reports one that does not parse
+        if WHOLE_ROW in relation.reads[rule.text]:
+            mistakes.append(Mistake(f"mapping.{rule.place} uses the whole row `{alias}`. {_OWN_ROW}"))
+            continue
         async with db.transaction() as connection:
             await connection.execute(f"CREATE TEMP TABLE {alias} (LIKE {relation.sql}) ON COMMIT DROP")
             try:
-                await connection.execute(f"CREATE INDEX ON pg_temp.{alias} ((1)) WHERE {sqltext.bind(rule)}")
+                await connection.execute(f"CREATE INDEX ON pg_temp.{alias} ((1)) WHERE {sqltext.bind(rule.text)}")
+            except asyncpg.InsufficientPrivilegeError:
+                raise
             except _WRONG_SQL:
-                raise UsageError(f"mapping.{place} depends on more than its own row. {advice}") from None
+                mistakes.append(Mistake(f"mapping.{rule.place} depends on more than its own row. {_OWN_ROW}"))
+    return mistakes
 
 
-async def _try(db: Database, sql: Fragments, place: str, statement: str) -> None:
+async def _check(db: Database, found: Inspection, rule: Rule) -> list[Mistake]:
+    """A rule is tried alone and beside the tables that statements join to it, where a name may be ambiguous."""
+    if not sqltext.is_balanced(rule.text):
+        return [Mistake(f"mapping.{rule.place}: its brackets do not match.")]
+    bound = sqltext.bind(rule.text, f"NULL::{found.user_type}")
+    if rule.place != "posts.visible" and bound != sqltext.bind(rule.text):
+        return [Mistake(f"mapping.{rule.place}: only mapping.posts.visible may use :me.")]
+    joined = [section for section in rule.beside if section in found.relations]
+    for sections in dict.fromkeys([rule.sections, (*rule.sections, *joined)]):
+        tables = ", ".join(f"{found.relations[section].sql} {ALIASES[section]}" for section in sections)
+        if mistakes := await _try(db, found, rule, f"SELECT FROM {tables or '(SELECT) _'} WHERE {bound} LIMIT 0"):
+            return mistakes
+    return []
+
+
+async def _try(db: Database, found: Inspection, rule: Rule, statement: str) -> list[Mistake]:
     """With `row_security` off, Postgres refuses a rule that reads a table in which it would miss rows."""
     async with db.transaction() as connection:
         await connection.execute("SET LOCAL row_security = off")
         try:
             prepared = await connection.prepare(statement, name="")
             if prepared.get_parameters():
-                raise UsageError(f"mapping.{place}: a rule takes no parameter such as $1. The reader is :me.")
+                return [Mistake(f"mapping.{rule.place}: a rule takes no parameter such as $1. The reader is :me.")]
             await prepared.fetch()
-        except asyncpg.InsufficientPrivilegeError as error:
-            need = "Fanline's role must be able to read every row that the rule names"
-            raise FanlineError(f"mapping.{place}: {error.args[0]}. {need}.") from None
+            return []
         except _WRONG_SQL as error:
-            section, _, key = place.partition(".")
-            given = key in getattr(sql.layout.mapping, section).model_fields_set
-            advice = await _advice(db, sql, error) if given else _DEFAULT_RULE
-            raise UsageError(f"mapping.{place}: {error.args[0]}. {advice}".strip()) from None
+            failure = error
+    return [await _explain(db, found, rule, failure)]
 
 
-async def _advice(db: Database, sql: Fragments, error: asyncpg.PostgresError) -> str:
+async def _explain(db: Database, found: Inspection, rule: Rule, error: asyncpg.PostgresError) -> Mistake:
+    text = f"mapping.{rule.place}: {error.args[0]}"
+    if isinstance(error, asyncpg.InsufficientPrivilegeError):
+        if error.as_dict().get("server_source_function") == "check_enable_rls":
+            return await _row_security(db, text)
+        role = (await grants.current_role(db)).name
+        fixes = [fix for mistake in await grant_mistakes(db, found) for fix in mistake.fixes]
+        fixes += await grants.missing_for_rule(db, role, rule.text)
+        return Mistake(f"{text}. {role} must be able to read all that the rule names.", "privileges", tuple(fixes))
+    section, _, key = rule.place.partition(".")
+    is_given = key in getattr(found.mapping, section).model_fields_set
+    return Mistake(f"{text}. {await _advice(db, found, error) if is_given else _DEFAULT_RULE}".strip())
+
+
+async def _advice(db: Database, found: Inspection, error: asyncpg.PostgresError) -> str:
     message, hint = error.args[0], error.as_dict().get("hint", "")
     name = message.partition(" ")[2].removesuffix(" does not exist").rpartition(".")[2].strip('"')
     if isinstance(error, asyncpg.UndefinedColumnError):
-        return hint or nearest(name, [column for relation in sql.layout.relations for column in relation.columns])
+        return hint or nearest(name, [column for relation in found.relations.values() for column in relation.columns])
     if isinstance(error, asyncpg.UndefinedTableError) and message.startswith("relation"):
         return nearest(name, await table_names(db))
+    if error.as_dict().get("server_source_function") == "enum_in":
+        return "If the value was renamed, rename it back, or put its new name in the rule and run `fanline init`."
     return hint
 
 
-async def _refuse_row_security(db: Database, sql: Fragments) -> None:
-    for relation in sql.layout.relations:
-        if await hides_rows(db, relation):
-            raise FanlineError(
-                f"row-level security on {relation.schema}.{relation.name} hides rows from Fanline's role, "
-                "which would make feeds wrong. Give the role BYPASSRLS."
-            )
+async def _row_security(db: Database, text: str) -> Mistake:
+    fix = f"ALTER ROLE {quote((await grants.current_role(db)).name)} BYPASSRLS"
+    return Mistake(f"{text}, which would make feeds wrong. Give the role BYPASSRLS.", "row security", (fix,))

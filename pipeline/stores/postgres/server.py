@@ -1,11 +1,9 @@
 """What the Postgres server and its roles allow: the facts behind `init`'s refusals and `doctor`'s checks."""
 
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from pipeline.stores.postgres import own_schema
-from pipeline.stores.postgres.database import Database, quote
+from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.layout import Relation
 
 OLDEST_POSTGRES = 14
@@ -56,35 +54,5 @@ async def may_replicate(db: Database, role: str) -> bool:
     return bool(await db.value(statement, role))
 
 
-async def missing_reads(db: Database, role: str, relation: Relation, columns: Iterable[str]) -> list[str]:
-    """The grants without which the role cannot read these columns."""
-    unreadable = await db.value(
-        "SELECT ARRAY(SELECT c FROM unnest($3::text[]) c WHERE NOT has_column_privilege($1, $2::oid, c, 'SELECT'))",
-        *(role, relation.oid, list(columns)),
-    )
-    grant = f"GRANT SELECT ({', '.join(map(quote, unreadable))}) ON {relation.sql} TO {quote(role)}"
-    return await _missing_usage(db, role, relation.schema) + [grant] * bool(unreadable)
-
-
-async def missing_writes(
-    db: Database, role: str, namespace: str, tables: Iterable[str] = own_schema.TABLES
-) -> list[str]:
-    """The grants that the role lacks on Fanline's own tables."""
-    rows = await db.rows(
-        """SELECT DISTINCT c.relname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,
-                  unnest(ARRAY['SELECT', 'INSERT', 'UPDATE']) wanted
-           WHERE n.nspname = $2 AND c.relname = ANY ($3::name[]) AND NOT has_table_privilege($1, c.oid, wanted)""",
-        *(role, namespace, list(tables)),
-    )
-    grants = [f"GRANT SELECT, INSERT, UPDATE ON {quote(namespace)}.{quote(row[0])} TO {quote(role)}" for row in rows]
-    return await _missing_usage(db, role, namespace) + grants
-
-
 async def hides_rows(db: Database, relation: Relation) -> bool:
     return bool(await db.value("SELECT row_security_active($1::oid)", relation.oid))
-
-
-async def _missing_usage(db: Database, role: str, schema: str) -> list[str]:
-    statement = "SELECT NOT has_schema_privilege($1, oid, 'USAGE') FROM pg_namespace WHERE nspname = $2"
-    lacking = await db.value(statement, role, schema)
-    return [f"GRANT USAGE ON SCHEMA {quote(schema)} TO {quote(role)}"] if lacking else []

@@ -1,0 +1,90 @@
+"""The list of running workers and readers, which each of them keeps itself on."""
+
+import asyncio
+import os
+import socket
+import time
+import uuid
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any, NamedTuple
+
+import orjson
+
+from pipeline.errors import FanlineError
+from pipeline.mapping import Mapping
+from pipeline.stores.postgres.adoption import as_json
+from pipeline.stores.postgres.database import Database, quote
+
+_REPORT_SECONDS = 2  # between two reports of a process
+_GONE_SECONDS = 10  # without a report, after which a process counts as gone
+_TIMEOUT_SECONDS = 2
+
+_IS_RUNNING = f"reported_at > now() - interval '{_GONE_SECONDS} s'"
+_NO_WAIT = "set_config('synchronous_commit', 'off', true) IS NOT NULL"  # for the disk or for a standby
+
+
+class Process(NamedTuple):
+    """`is_behind` means that it has not looked at the rules' functions and types since they last changed."""
+
+    kind: str
+    host: str
+    pid: int
+    mapping: dict[str, Any]
+    is_behind: bool
+
+    def __str__(self) -> str:
+        return f"{self.kind} on {self.host} (pid {self.pid})"
+
+
+class Processes:
+    """Reports this process and lists all of them. A report that fails is dropped, since the next one replaces it."""
+
+    def __init__(self, db: Database, namespace: str, mapping: Mapping) -> None:
+        self._db, self._schema, self._mapping = db, quote(namespace), as_json(mapping)
+        self._id, self._kind = uuid.uuid4(), ""
+        self._due = 0.0
+
+    async def join(self, kind: str, checked_at: int) -> None:
+        """Report this process now, and from now on whenever `refresh` is called."""
+        self._kind, self._due = kind, 0.0
+        await self.refresh(checked_at)
+
+    async def refresh(self, checked_at: int) -> None:
+        """Report this process if a report is due, and delete the rows of processes that have gone."""
+        if not self._kind or time.monotonic() < self._due:
+            return
+        self._due = time.monotonic() + _REPORT_SECONDS
+        table = f"{self._schema}.processes"
+        async with _best_effort():
+            await self._db.rows(
+                f"""WITH gone AS (
+                        DELETE FROM {table} WHERE id IN (
+                            SELECT id FROM {table} WHERE NOT {_IS_RUNNING} AND id <> $1 FOR UPDATE SKIP LOCKED)
+                    )
+                    INSERT INTO {table} (id, kind, host, pid, mapping, checked_at)
+                    SELECT $1, $2, $3, $4, $5, $6 WHERE {_NO_WAIT}
+                    ON CONFLICT (id) DO UPDATE SET kind = $2, checked_at = $6, reported_at = now()""",
+                *(self._id, self._kind, socket.gethostname(), os.getpid(), self._mapping, checked_at),
+            )
+
+    async def leave(self) -> None:
+        if self._kind:
+            self._kind = ""
+            async with _best_effort():
+                await self._db.rows(f"DELETE FROM {self._schema}.processes WHERE id = $1 AND {_NO_WAIT}", self._id)
+
+    async def running(self) -> list[Process]:
+        rows = await self._db.rows(
+            f"""SELECT kind, host, pid, mapping::text,
+                       EXISTS (SELECT FROM {self._schema}.rule_objects WHERE changed_at > checked_at)
+                FROM {self._schema}.processes WHERE {_IS_RUNNING} ORDER BY kind, host, pid"""
+        )
+        return [Process(kind, host, pid, orjson.loads(text), is_behind) for kind, host, pid, text, is_behind in rows]
+
+
+@asynccontextmanager
+async def _best_effort() -> AsyncIterator[None]:
+    with suppress(FanlineError, TimeoutError):
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
+            yield
