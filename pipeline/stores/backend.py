@@ -1,11 +1,13 @@
 """Postgres and Redis, opened and checked, with every store over them. It knows nothing of Kafka."""
 
+import asyncio
 from typing import Self
 
 import structlog
 
 from pipeline.errors import FanlineError, Refused, Unavailable
 from pipeline.settings import Settings
+from pipeline.stores.postgres import rule_objects
 from pipeline.stores.postgres.audiences import Audiences
 from pipeline.stores.postgres.candidates import Candidates
 from pipeline.stores.postgres.capture import Capture
@@ -29,6 +31,9 @@ class Backend:
         """`tables` is their revision, as taken before `sql` was written for them."""
         self.settings, self.db, self._revision = settings, db, tables
         self._is_retimed = self._is_altered = False  # kept until a migration has been followed to its end
+        self._seen: rule_objects.Seen | None = None
+        self._checked_at = 0  # Postgres's time when the rules' functions and types were last found as in `_seen`
+        self._checking = asyncio.Lock()
         self._use(sql)
         namespace, cap = settings.namespace, settings.feed_cap
         self.ledger = Ledger(db, namespace, self.layout.rules)
@@ -56,21 +61,69 @@ class Backend:
             tables = await revision(db, settings.mapping)
             backend = cls(settings, db, await checked_fragments(db, settings), tables, redis_timeout)
             await backend.ledger.state()
+            await backend._follow_rule_objects()
         except BaseException:
             db.close()
             raise
         return backend
 
+    async def report_as(self, kind: str) -> None:
+        """List this process and its mapping for `fanline status`, until `close`. `follow_migrations` keeps it listed."""
+        await self.processes.report(self._checked_at, kind)
+
     async def follow_migrations(self) -> bool:
-        """Write the statements anew if the application has altered its tables, and say whether it had."""
-        if (current := await revision(self.db, self.settings.mapping)) == self._revision:
-            return False
+        """Follow changes to the application's schema, and return whether the statements had to be written anew.
+
+        Every worker and reader calls this about once a second.
+        """
+        await self.processes.refresh(self._checked_at)
+        await self._follow_rule_objects()
+        return await self._follow_tables()
+
+    async def notice_rule_changes(self) -> None:
+        """Raise the epoch if a function or type that a stored rule uses has changed.
+
+        Raises Unavailable while a running process has yet to notice such a change, and may still use its old plans.
+        """
+        await self._follow_rule_objects()
+        for process in await self.processes.running():
+            if process.is_behind:
+                raise Unavailable(f"the {process} has not yet noticed that a function or type of the rules changed.")
+
+    async def _follow_rule_objects(self) -> None:
+        """Each process raises the epoch itself, since it may have built feeds by old plans after another did so."""
+        async with self._checking:
+            seen, layout, namespace = self._seen, self.layout, self.settings.namespace
+            if seen and seen.layout is layout:
+                now, current = await rule_objects.revision(self.db, seen.search)
+                if current == seen.revision:
+                    self._checked_at = now
+                    return
+            now, found = await rule_objects.look(self.db, layout)
+            if seen and found.revision != seen.revision:
+                await self._refit()
+                await self.db.reconnect()
+            recorded = await rule_objects.recorded(self.db, namespace, layout.rules)
+            before = seen.versions if seen else recorded
+            is_change = before is not None and rule_objects.is_redefined(before, found.versions)
+            if is_change:
+                await self.ledger.raise_epoch("a function or type of the rules changed", "rules = $2", layout.rules)
+            if recorded is None or set(recorded) != found.versions:
+                await rule_objects.record(self.db, namespace, layout.rules, found.versions, is_change=is_change)
+            self._seen, self._checked_at = found, now
+
+    async def _refit(self) -> Fragments:
         try:
-            sql = await checked_fragments(self.db, self.settings)
+            return await checked_fragments(self.db, self.settings)
         except Unavailable:
             raise
         except FanlineError as error:
             raise Refused(f"the tables no longer fit the mapping. {error}", "postgres") from None
+
+    async def _follow_tables(self) -> bool:
+        if (current := await revision(self.db, self.settings.mapping)) == self._revision:
+            return False
+        sql = await self._refit()
         if sql.layout.rules != self.layout.rules:
             raise Refused("the tables' ids are of another kind now. Run `fanline init`, and restart.", "postgres")
         self._is_retimed |= sql.time_type != self.sql.time_type
@@ -92,7 +145,10 @@ class Backend:
         self.rereads = Rereads(self.db, sql)
 
     async def close(self) -> None:
-        self.db.close()
+        try:
+            await self.processes.leave()
+        finally:
+            self.db.close()
         await self.redis.close()
 
 

@@ -1,14 +1,19 @@
 """`init` changes the stored rules in force only with `--adopt`, and `status` names a process with another mapping."""
 
+import os
+import socket
 from pathlib import Path
 
 import pytest
 
 from pipeline.errors import FanlineError
 from pipeline.ops import install
+from pipeline.ops.mappings import mapping_problems
+from pipeline.reader import FeedReader
 from pipeline.stores.postgres import own_schema
 from pipeline.stores.postgres.controls import Controls
 from tests.mapping.test_install import STARTER
+from tests.support.waiting import eventually
 
 FORMAT_2 = (Path(__file__).parent / "released/format-2.sql").read_text()
 MISSPELT = "[mapping.posts]\ncandidate = \"p.body LIKE 'Post%'\""
@@ -106,3 +111,47 @@ async def test_an_upgrade_keeps_pins_and_pauses_and_grants_the_new_tables(new_si
     denied = """SELECT proname FROM pg_proc WHERE pronamespace = to_regnamespace($1)
                 AND NOT has_function_privilege('pg_monitor', oid, 'EXECUTE')"""
     assert await site.db.fetch(denied, name) == []
+
+
+async def test_status_names_a_process_whose_mapping_differs(new_site):
+    site = await new_site(workers=0, connect_url=None)
+    await site.follow(1, 2)
+    posts = await site.post(2)
+    usual, site.config = site.settings, "[mapping]\nblocks = false\nposts.fields = []"
+    server = await site.start_server()
+    site.config = ""
+
+    async def named(process):
+        return [each for each in await mapping_problems(site.backend) if process in each]
+
+    where = f"on {socket.gethostname()} (pid {server.pid})"
+    await eventually(lambda: named(where))
+    status = await site.fanline("status", "--json")
+    (problem,) = [each for each in status.json["problems"] if where in each]
+    assert "in mapping.posts.fields, mapping.blocks. " in problem
+    assert await server.stop() == 0
+    assert await mapping_problems(site.backend) == []
+
+    site.config = "[mapping.users]\nvisible = 'u.id <> 2'"  # it only filters reads, so a restart may change it
+    epoch, own = await site.epoch(), f"(pid {os.getpid()})"
+    async with FeedReader(site.settings) as reader:
+        assert (await reader.read(1)).items == []
+        assert "mapping.users.visible" in (await eventually(lambda: named(own)))[0]
+        assert '+ "u.id <> 2"' in await init(site)
+    assert len(await named(own)) == 1  # now it is the first reader that differs
+    await install.install(usual, install.Options(), lambda line: None)
+    assert await mapping_problems(site.backend) == []
+    assert await site.epoch() == epoch
+
+    table = f"{site.name}.processes"
+    await site.db.execute(
+        f"""INSERT INTO {table} VALUES (gen_random_uuid(), 'worker', 'killed', 1, '{{"own_posts": true}}', now())"""
+    )
+    assert await named("the worker on killed (pid 1)")
+    await site.db.execute(f"UPDATE {table} SET reported_at = now() - interval '11 s' WHERE host = 'killed'")
+    assert await mapping_problems(site.backend) == []
+    await eventually(lambda: site.db.fetchval(f"SELECT count(*) = 1 FROM {table}"))
+
+    await site.db.execute(f"DROP TABLE {table}")
+    await site.backend.report_as("reader")
+    assert await site.walk(1) == posts

@@ -27,16 +27,18 @@ SERVERS = 3
 
 
 @contextmanager
-def pgbouncer(url):
-    """Yields the URL through it. PgBouncer refuses to run as root."""
+def pgbouncer(url, login=None):
+    """Yields the URL through it, which has `login` in place of the role. PgBouncer refuses to run as root."""
     parts = urlsplit(url)
+    as_role = f" user={parts.username} password={parts.password}" if login else ""
+    login = login or parts.username
     with socket.socket() as held, tempfile.TemporaryDirectory() as name:
         held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # PgBouncer can bind it, and nobody is dealt it
         held.bind(("127.0.0.1", 0))
         folder, port = Path(name), held.getsockname()[1]
-        (folder / "users").write_text(f'"{parts.username}" "{parts.password}"\n')
+        (folder / "users").write_text(f'"{login}" "{parts.password}"\n')
         (folder / "pgbouncer.ini").write_text(
-            f"[databases]\n* = host={parts.hostname} port={parts.port}\n"
+            f"[databases]\n* = host={parts.hostname} port={parts.port}{as_role}\n"
             f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
             f"auth_type = scram-sha-256\nauth_file = {folder / 'users'}\n"
             f"pool_mode = transaction\ndefault_pool_size = {SERVERS}\nserver_round_robin = 1\n"
@@ -46,7 +48,7 @@ def pgbouncer(url):
         program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
         with subprocess.Popen([program, "-q", folder / "pgbouncer.ini"], user=user) as process:
             try:
-                yield parts._replace(netloc=f"{parts.username}:{parts.password}@127.0.0.1:{port}").geturl()
+                yield parts._replace(netloc=f"{login}:{parts.password}@127.0.0.1:{port}").geturl()
             finally:
                 process.kill()
 

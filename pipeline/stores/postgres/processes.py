@@ -18,7 +18,7 @@ from pipeline.stores.postgres.database import Database, quote
 
 _REPORT_SECONDS = 2  # between two reports of a process
 _GONE_SECONDS = 10  # without a report, after which a process counts as gone
-_TIMEOUT_SECONDS = 2
+_TIMEOUT_SECONDS = 1
 
 _IS_RUNNING = f"reported_at > now() - interval '{_GONE_SECONDS} s'"
 _NO_WAIT = "set_config('synchronous_commit', 'off', true) IS NOT NULL"  # for the disk or for a standby
@@ -42,19 +42,17 @@ class Processes:
 
     def __init__(self, db: Database, namespace: str, mapping: Mapping) -> None:
         self._db, self._schema, self._mapping = db, quote(namespace), as_json(mapping)
-        self._id, self._kind = uuid.uuid4(), ""
-        self._due = 0.0
-
-    async def join(self, kind: str, checked_at: int) -> None:
-        """Report this process now, and from now on whenever `refresh` is called."""
-        self._kind, self._due = kind, 0.0
-        await self.refresh(checked_at)
+        self._id, self._kind = uuid.uuid4(), "reader"
+        self._reported_at: float | None = None
 
     async def refresh(self, checked_at: int) -> None:
-        """Report this process if a report is due, and delete the rows of processes that have gone."""
-        if not self._kind or time.monotonic() < self._due:
-            return
-        self._due = time.monotonic() + _REPORT_SECONDS
+        """Report this process if a report is due."""
+        if self._reported_at is None or time.monotonic() - self._reported_at >= _REPORT_SECONDS:
+            await self.report(checked_at, self._kind)
+
+    async def report(self, checked_at: int, kind: str) -> None:
+        """Report this process, and delete the rows of processes that have gone."""
+        self._kind, self._reported_at = kind, time.monotonic()
         table = f"{self._schema}.processes"
         async with _best_effort():
             await self._db.rows(
@@ -69,8 +67,8 @@ class Processes:
             )
 
     async def leave(self) -> None:
-        if self._kind:
-            self._kind = ""
+        if self._reported_at is not None:
+            self._reported_at = None
             async with _best_effort():
                 await self._db.rows(f"DELETE FROM {self._schema}.processes WHERE id = $1 AND {_NO_WAIT}", self._id)
 

@@ -77,6 +77,7 @@ class Seen(NamedTuple):
     `revision` covers the objects of every rule, which `search` finds.
     """
 
+    layout: Layout
     revision: str
     search: _Search
     versions: frozenset[str]
@@ -102,7 +103,7 @@ async def look(db: Database, layout: Layout) -> tuple[int, Seen]:
         now, current = await revision(db, search)
         _, versions = await _find(db, layout, [rule for rule in rules if rule.is_stored])
         if found == {row["version"] for row in await db.rows(_OBJECTS, *search, False)}:
-            return now, Seen(current, search, versions)
+            return now, Seen(layout, current, search, versions)
 
 
 async def recorded(db: Database, namespace: str, rules: str) -> list[str] | None:
