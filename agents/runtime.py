@@ -12,13 +12,15 @@ from pipeline.precedence import Precedence
 from pipeline.rules.pace import Pace
 from pipeline.stages.classify import Classify
 from pipeline.stages.lanes import Lane
-from pipeline.stages.processing import process
+from pipeline.stages.processing import process, retry
+from pipeline.stages.stage import Stage
 from pipeline.stores.backend import Backend
 from pipeline.stores.kafka.client import REQUEST_TIMEOUT_MS, Record, client_options
 from pipeline.stores.kafka.outbox import Outbox
 from pipeline.stores.postgres.bookmarks import Bookmarks
 from schemas.topics import Topic
 
+_TICK_SECONDS, _BUSY_TICK_SECONDS = 0.25, 0.02
 _LONGEST_STALL = 60  # seconds; neither Faust nor aiokafka puts a limit on all that it waits for
 _LONGEST_READY_STALL = REQUEST_TIMEOUT_MS / 1000
 
@@ -26,6 +28,7 @@ _LONGEST_READY_STALL = REQUEST_TIMEOUT_MS / 1000
 class LaneRunner:
     def __init__(self, lane: Lane, backend: Backend, precedence: Precedence, is_paused: Callable[[], bool]) -> None:
         self._lane, self._backend, self._is_paused = lane, backend, is_paused
+        self._precedence = precedence
         self._turn = precedence.first if lane.is_urgent else precedence.second
         self._pace = Pace(lane.pace) if lane.pace else None
         self._outbox = Outbox(backend.settings)
@@ -49,6 +52,7 @@ class LaneRunner:
 
     async def run(self, stopping: asyncio.Event) -> None:
         """Returns after `stopping` is set. Raises only for our own bug, or a record or rules it must not touch."""
+        ticking = asyncio.ensure_future(self._keep_ticking())
         try:
             while not stopping.is_set():
                 await self._run_app(stopping)
@@ -56,7 +60,19 @@ class LaneRunner:
                     raise self._fatal
                 await within(1, stopping.wait())
         finally:
+            ticking.cancel()
             await self._outbox.close()
+
+    async def _keep_ticking(self) -> None:
+        """Run the stage's timed work while the lane is in its group and is not paused."""
+        try:
+            while type(self._stage).tick is not Stage.tick:
+                with self._precedence.second():
+                    is_running = self.problem is None and not self._is_paused()
+                    has_more = is_running and await retry(self._stage, self._stage.tick)
+                await asyncio.sleep(_BUSY_TICK_SECONDS if has_more else _TICK_SECONDS)
+        except Exception as error:
+            self._fatal = error
 
     async def _run_app(self, stopping: asyncio.Event) -> None:
         app = self._app = self._new_app()

@@ -17,6 +17,7 @@ from pipeline.heap import settle_heap
 from pipeline.ops.controls import check_stage
 from pipeline.ops.gauges import keep_gauges
 from pipeline.ops.reviving import keep_connector_running
+from pipeline.ops.wait import keep_delivery_time
 from pipeline.patience import patiently, warn_seldom
 from pipeline.precedence import Precedence
 from pipeline.settings import Settings
@@ -42,7 +43,7 @@ class Worker:
         for name in ("postgres_url", "redis_url", "kafka_brokers"):
             settings.address(name)
         self._settings = settings
-        self._lanes = [lane for name, lane in lanes(settings).items() if name in stages or not stages]
+        self._lanes = [lane for lane in lanes(settings).values() if lane.is_among(stages) or not stages]
         self._runners: dict[str, LaneRunner] = {}
         self._paused: list[str] = []
         self._outage: str | None = "starting"
@@ -87,21 +88,23 @@ class Worker:
         watching = asyncio.ensure_future(self._watch(backend))
         reviving = asyncio.ensure_future(keep_connector_running(backend))
         measuring = asyncio.ensure_future(keep_gauges(self._settings, backend))
+        tracking = asyncio.ensure_future(keep_delivery_time(backend))
+        chores = [watching, reviving, measuring, tracking]
         structlog.get_logger().info("started", stages=list(self._runners))
-        ended, _ = await asyncio.wait([*running, watching, reviving, measuring], return_when=asyncio.FIRST_COMPLETED)
+        ended, _ = await asyncio.wait([*running, *chores], return_when=asyncio.FIRST_COMPLETED)
         self._stopping.set()
-        for chore in (watching, reviving, measuring):
+        for chore in chores:
             chore.cancel()
         await asyncio.wait(running)
-        await asyncio.wait([measuring], timeout=1)
-        if watching in ended and isinstance(watching.exception(), FanlineError):
+        await asyncio.wait([measuring, tracking], timeout=1)
+        if watching in ended and type(watching.exception()) is FanlineError:
             with suppress(Unavailable):  # its last batches may have touched windows built under the new rules
                 await backend.ledger.raise_epoch("a worker with other rules stopped")
         for task in [*ended, *running]:
             task.result()
 
     def _runner(self, lane: Lane, backend: Backend) -> LaneRunner:
-        return LaneRunner(lane, backend, self._precedence, lambda: lane.name in self._paused)
+        return LaneRunner(lane, backend, self._precedence, lambda: lane.is_among(self._paused))
 
     async def _watch(self, backend: Backend) -> None:
         while not self._stopping.is_set():

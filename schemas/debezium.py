@@ -31,6 +31,7 @@ class RowChange(msgspec.Struct, frozen=True):
     after: Row | None = None
     txid: int | None = None
     at: int | None = None
+    may_be_insert: bool = False  # a flattened record without `__op` does not say
 
 
 def decode(key: bytes | None, value: bytes | None) -> RowChange:
@@ -84,7 +85,7 @@ def _from_flattened(key: Row, body: Row) -> RowChange:
     at = _number(body, "__source_ts_ms")
     if op is Op.DELETE:
         return RowChange(op, key, before=body, txid=txid, at=at)
-    return RowChange(op, key, after=body, txid=txid, at=at)
+    return RowChange(op, key, after=body, txid=txid, at=at, may_be_insert="__op" not in body)
 
 
 def _op(value: object) -> Op:

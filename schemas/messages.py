@@ -12,6 +12,8 @@ from schemas.topics import Outgoing, Topic
 
 VERSION = 1
 
+Cause = Literal["new", "changed", "old", "unsure"]
+
 
 class Message(msgspec.Struct, frozen=True, kw_only=True, tag_field="type"):
     version: Literal[1] = 1
@@ -22,11 +24,14 @@ class Message(msgspec.Struct, frozen=True, kw_only=True, tag_field="type"):
 
 
 class PostChanged(Message, frozen=True, tag="post-changed"):
-    """A post should be in feeds. Only a `new` one is announced; an `unsure` one may just be an edit."""
+    """A post should be in feeds. Only a `new` one is announced.
+
+    A `changed` post is recent, and an `old` one is imported, restored or moved. An `unsure` change may just be an edit.
+    """
 
     post_id: str
     author_id: str
-    cause: Literal["new", "changed", "unsure"]
+    cause: Cause
 
 
 class Chunk(Message, frozen=True, tag="chunk"):
@@ -63,6 +68,14 @@ class FollowChanged(Message, frozen=True, tag="follow-changed"):
 
 class AuthorPulled(Message, frozen=True, tag="author-pulled"):
     """Put an author on the pull lists of the followers from `first` to `last`; null means all."""
+
+    author_id: str
+    first: str | None = None
+    last: str | None = None
+
+
+class AuthorImported(Message, frozen=True, tag="author-imported"):
+    """Copy an author's newest posts into the feeds of the followers from `first` to `last`; null means all."""
 
     author_id: str
     first: str | None = None

@@ -9,6 +9,7 @@ class Topic(enum.StrEnum):
     NOTABLE = "notable"  # those whose author is large, very busy or pulled, keyed by author
     CHUNKS = "chunks"  # fan-out for audiences that fit one chunk
     BULK = "chunks.bulk"  # fan-out for larger audiences and floods
+    IMPORTS = "imports"  # old posts and doubtful edits, keyed by author
     CELEBRITY = "celebrity"  # posts of pulled authors, keyed by author
     BACKFILL = "backfill"  # follows, unfollows and changes of mode
     CLEANUP = "cleanup"  # posts that may have left the feeds

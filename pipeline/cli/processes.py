@@ -11,7 +11,8 @@ import click
 def worker(stages: tuple[str, ...]) -> None:
     """Run the named stages, or all of them.
 
-    The stages are posts, route, classify, deliver, bulk, celebrity, follows, backfill and cleanup.
+    The stages are posts, route, classify, deliver, bulk, imports, celebrity, follows, backfill and cleanup.
+    A worker that runs bulk also runs imports.
     """
     os.execv(sys.executable, [sys.executable, "-P", "-m", "agents", *stages])
 

@@ -1,15 +1,21 @@
-"""The gauges of the whole pipeline, which workers and `fanline status --export` keep fresh."""
+"""The gauges of the whole pipeline, which workers and `fanline status --export` keep fresh.
+
+A worker also records when the pipeline will be late, which is what makes a page `stale`.
+"""
 
 import asyncio
 import math
-from contextlib import aclosing
+import time
+from contextlib import aclosing, suppress
 
 import structlog
 
 from pipeline import metrics
-from pipeline.ops.health import Status
+from pipeline.errors import Unavailable
+from pipeline.ops.health import OLDEST_HEARTBEAT, Status
 from pipeline.ops.status import Monitor
 from pipeline.settings import Settings
+from pipeline.stages.lanes import age_limit
 from pipeline.stores.backend import Backend
 
 REFRESH_SECONDS = 5
@@ -20,11 +26,25 @@ async def keep_gauges(settings: Settings, backend: Backend | None = None) -> Non
     async with aclosing(Monitor(settings, backend)) as monitor:
         while True:
             try:
-                _publish(await monitor.measure())
+                started = time.monotonic()
+                status = await monitor.measure()
+                _publish(status)
+                if backend and (seconds := _time_until_late(status)) is not None:
+                    with suppress(Unavailable):
+                        await backend.ledger.set_fresh_for(seconds - (time.monotonic() - started))
             except Exception:
                 _publish(Status([]))
                 structlog.get_logger().warning("could not measure the pipeline", exc_info=True)
             await asyncio.sleep(REFRESH_SECONDS)
+
+
+def _time_until_late(status: Status) -> float | None:
+    """Return the seconds until the heartbeat or a lane passes its age limit. Imports never make a page stale."""
+    if status.heartbeat_age_seconds is None or not status.has_measured("kafka"):
+        return None
+    live = [lane for lane in status.lanes if lane.stage != "imports"]
+    lanes = [age_limit(lane.stage) - (lane.oldest_age_seconds or 0) for lane in live]
+    return min(OLDEST_HEARTBEAT - status.heartbeat_age_seconds, *lanes)
 
 
 def _publish(status: Status) -> None:

@@ -18,7 +18,7 @@ from pipeline.stores.kafka.names import TopicNames
 from schemas import debezium
 from schemas.errors import BadRecord
 
-_LANES = ("posts", "route", "classify", "deliver", "bulk", "celebrity", "cleanup")
+_LANES = ("posts", "route", "classify", "deliver", "bulk", "imports", "celebrity", "cleanup")
 _SEARCHED = 5000  # records of a partition from the post's time, and as many again at its end
 _CLOCK_SLACK_MS = 5000
 

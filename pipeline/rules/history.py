@@ -31,6 +31,7 @@ class RowHistory:
     def __init__(self, watched: tuple[str, ...], identity: Collection[str], *, comparable: bool) -> None:
         self._watched, self._comparable = watched, comparable
         self._trusted = [name for name in watched if name in identity]
+        self.lacks_old_rows = comparable and len(self._trusted) < len(watched)
         self._kept: OrderedDict[bytes, _Seen] = OrderedDict()
         self._staged: dict[bytes, _Seen] = {}
 
@@ -48,11 +49,11 @@ class RowHistory:
         self._kept.clear()
         self._staged = {}
 
-    def observe(self, key: bytes | None, change: RowChange, epoch: int) -> Past:
-        """An event from before the epoch last rose proves nothing, since the next one may have been lost."""
+    def observe(self, key: bytes | None, change: RowChange, gap_epoch: int) -> Past:
+        """An event from before the last gap proves nothing, since the next one may have been lost."""
         last, last_at = (key and (self._staged.get(key) or self._kept.get(key))) or _UNSEEN
         row = dict(zip(self._watched, last, strict=True)) if last else {}
-        certain = bool(last) and last_at > epoch
+        certain = bool(last) and last_at > gap_epoch
         if change.before is not None:
             told = {name: change.before[name] for name in self._trusted if name in change.before}
             certain = certain or len(told) == len(self._watched)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pipeline import metrics
 from pipeline.rules.ids import Id
-from pipeline.stages.announcing import News, announce_when_due
+from pipeline.stages.announcing import News, announce
 from pipeline.stages.placing import Placement, place
 from pipeline.stages.stage import Stage, seconds_since
 from pipeline.stores.kafka.client import Record
@@ -27,4 +27,4 @@ class Celebrity(Stage[tuple[Id, PostChanged]]):
         for _, message in items:
             metrics.COMMIT_TO_FEED.labels(self.name).observe(seconds_since(message.at))
         news = [News(post, "pulled") for post, message in items if message.cause == "new"]
-        await self.out.send(await announce_when_due(self.backend, news))
+        await self.out.send(await announce(self.backend, news, replaying=self.replaying))

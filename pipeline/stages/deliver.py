@@ -14,7 +14,7 @@ from pipeline.concurrency import for_each
 from pipeline.precedence import give_way, should_hold_back
 from pipeline.rules.batches import by_weight
 from pipeline.rules.ids import Id
-from pipeline.stages.announcing import News, announce, announce_when_due
+from pipeline.stages.announcing import News, announce
 from pipeline.stages.placing import Placement, place
 from pipeline.stages.stage import Stage, seconds_since
 from pipeline.stores.kafka.client import Record
@@ -43,16 +43,14 @@ class Deliver(Stage[Job]):
     async def handle(self, items: Sequence[Job]) -> None:
         size = self.settings.chunk_size
         steps = by_weight(items, lambda job: min(max(job.chunk.size, 10), size), _FOLLOWERS_A_STEP)
-        await for_each(steps, self._deliver, _STEPS_HOLDING_BACK if should_hold_back() else _STEPS_AT_ONCE)
+        await for_each(steps, self._deliver, self.steps_at_once())
+
+    def steps_at_once(self) -> int:
+        return _STEPS_HOLDING_BACK if should_hold_back() else _STEPS_AT_ONCE
 
     async def pass_on(self, job: Job, author: Id) -> list[Outgoing]:
         """Hand over the rest of an audience that has outgrown one chunk."""
         return [job.chunk.to(Topic.BULK)]
-
-    async def tell(self, jobs: list[Job], news: list[News]) -> list[Outgoing]:
-        """This lane waits for no post to fall due. The bulk lane delivers it again, and announces it."""
-        records, early = await announce(self.backend, news)
-        return records + [job.chunk.to(Topic.BULK) for job in jobs if job.chunk.announce and job.range.post in early]
 
     async def _deliver(self, jobs: list[Job]) -> None:
         size = self.settings.chunk_size
@@ -60,7 +58,10 @@ class Deliver(Stage[Job]):
             await give_way()
             found = await self.backend.audiences.deliveries([job.range for job in jobs], size + 1)
             standing = [(job, post) for job, post in zip(jobs, found, strict=True) if post]
-            records = await self._write(standing)
+            missed = [job for job, post in zip(jobs, found, strict=True) if not post]
+            news = await self._write(standing)
+            news += [News(job.range.post, "pushed") for job in missed if job.chunk.announce and job.chunk.first is None]
+            records = await announce(self.backend, news, replaying=self.replaying)
             jobs = []
             for job, post in standing:
                 if len(post.followers) > size:
@@ -72,7 +73,7 @@ class Deliver(Stage[Job]):
                         jobs.append(rest)
             await self.out.send(records)
 
-    async def _write(self, standing: list[tuple[Job, Delivery]]) -> list[Outgoing]:
+    async def _write(self, standing: list[tuple[Job, Delivery]]) -> list[News]:
         size = self.settings.chunk_size
         feeds = [
             Placement(Kind.FEED, post.followers[:size], post, job.chunk.announce and not self.replaying)
@@ -86,16 +87,15 @@ class Deliver(Stage[Job]):
             delay.observe(seconds_since(job.chunk.at))
             if job.chunk.announce:
                 news.append(News(job.range.post, "pushed" if job.chunk.first is None else None, users))
-        return await self.tell([job for job, _ in standing], news)
+        return news
 
 
 class Bulk(Deliver):
-    async def tell(self, jobs: list[Job], news: list[News]) -> list[Outgoing]:
-        return await announce_when_due(self.backend, news)
+    topic = Topic.BULK
 
     async def pass_on(self, job: Job, author: Id) -> list[Outgoing]:
         pages = self.backend.audiences.pages(author, job.range.first, job.range.last, self.settings.chunk_size)
         return [
-            msgspec.structs.replace(job.chunk, first=str(page[0]), last=str(page[-1]), size=len(page)).to(Topic.BULK)
+            msgspec.structs.replace(job.chunk, first=str(page[0]), last=str(page[-1]), size=len(page)).to(self.topic)
             async for page in pages
         ]

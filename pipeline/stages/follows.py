@@ -29,7 +29,7 @@ class Follows(Normalising):
     def may_stay_unsettled(self, change: RowChange) -> bool:
         return False
 
-    async def translate(self, items: Sequence[Captured], epoch: int) -> list[Outgoing]:
+    async def translate(self, items: Sequence[Captured], gap_epoch: int) -> list[Outgoing]:
         """A newly followed author is pulled until `backfill` has copied their posts."""
         jobs: list[Outgoing] = []
         begun: list[Couple] = []
@@ -40,7 +40,7 @@ class Follows(Normalising):
                 if change.op in WRITES and (change.after or {}).get("pulled"):
                     jobs.append(AuthorPulled(author_id=str(item.ids[0]), at=item.at).to(Topic.BACKFILL))
             elif change.op in WRITES or change.op in REMOVALS:
-                for (user, author), news in self._pairs(item, self.history.observe(item.key, change, epoch)):
+                for (user, author), news in self._pairs(item, self.history.observe(item.key, change, gap_epoch)):
                     if user is not None and author is not None:
                         job = FollowChanged(user_id=str(user), author_id=str(author), announce=news, at=item.at)
                         jobs.append(job.to(Topic.BACKFILL, job.user_id))

@@ -1,5 +1,6 @@
 """The catalogue of lanes. A lane is a stage with its topics and its own consumer group."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from pipeline.settings import Settings
@@ -9,13 +10,14 @@ from pipeline.stages.classify import Classify
 from pipeline.stages.cleanup import Cleanup
 from pipeline.stages.deliver import Bulk, Deliver
 from pipeline.stages.follows import Follows
+from pipeline.stages.imports import Imports
 from pipeline.stages.posts import Posts
 from pipeline.stages.route import Route
 from pipeline.stages.stage import Stage
 from pipeline.stores.kafka.names import TopicNames
 from schemas.topics import Topic
 
-_PACES = {"posts": 30, "follows": 25}
+_PACES = {"posts": 30, "follows": 25, "imports": 4}
 
 
 class Lane(NamedTuple):
@@ -35,9 +37,15 @@ class Lane(NamedTuple):
     def is_urgent(self) -> bool:
         return self.name in ("posts", "route", "deliver")
 
+    def is_among(self, stages: Collection[str]) -> bool:
+        """Say whether these names include the lane. Running or pausing `bulk` does the same to `imports`."""
+        return self.name in stages or (self.name == "imports" and "bulk" in stages)
+
 
 def age_limit(lane: str) -> int:
     """Return the age in seconds at which the lane's oldest record is a problem. Some lanes absorb bursts by design."""
+    if lane == "imports":
+        return 3600
     return 300 if lane in ("bulk", "follows", "backfill", "cleanup") else 30
 
 
@@ -50,6 +58,7 @@ def lanes(settings: Settings) -> dict[str, Lane]:
         ("classify", Classify, (names.own(Topic.NOTABLE),), 100),
         ("deliver", Deliver, (names.own(Topic.CHUNKS),), 400),
         ("bulk", Bulk, (names.own(Topic.BULK),), 50),
+        ("imports", Imports, (names.own(Topic.IMPORTS),), 1000),
         ("celebrity", Celebrity, (names.own(Topic.CELEBRITY),), 500),
         ("follows", Follows, (names.follows, names.modes), 250),
         ("backfill", Backfill, (names.own(Topic.BACKFILL),), 250),

@@ -11,6 +11,7 @@ from pipeline.rules.ids import Id, IdCodec
 from pipeline.stages.stage import Stage
 from pipeline.stores.kafka.client import Record
 from pipeline.stores.postgres.layout import Relation
+from pipeline.stores.postgres.row_images import arrives_faithfully
 from pipeline.stores.postgres.transactions import wait_until_visible
 from schemas import debezium
 from schemas.debezium import Op, Row, RowChange
@@ -43,14 +44,18 @@ class Normalising(Stage[Captured]):
         """Whether a later stage waits for this change to be visible."""
 
     @abstractmethod
-    async def translate(self, items: Sequence[Captured], epoch: int) -> list[Outgoing]: ...
+    async def translate(self, items: Sequence[Captured], gap_epoch: int) -> list[Outgoing]: ...
 
     def history_of(self, table: Relation, watched: tuple[str, ...]) -> RowHistory:
-        """Postgres sends no generated column, and a team's own connector may send a default for NULL."""
-        foreign = self.settings.cdc_topic_prefix is not None
-        columns = [table.columns[name] for name in watched]
-        misleading = any(column.generated or (foreign and column.nullable_with_default) for column in columns)
-        return RowHistory(watched, table.identity, comparable=not (misleading or self.replaying))
+        own = self.settings.cdc_topic_prefix is None
+        faithful = all(arrives_faithfully(table.columns[name], own_connector=own) for name in watched)
+        return RowHistory(watched, table.identity, comparable=faithful and not self.replaying)
+
+    def follow_migration(self) -> None:
+        """Start afresh if the application has altered its tables."""
+        if self.layout is not self.backend.layout:
+            self.layout = self.backend.layout
+            self.set_up()
 
     def forget(self) -> None:
         self.history.forget()
@@ -67,21 +72,19 @@ class Normalising(Stage[Captured]):
         return Captured(record.topic, record.key, change, tuple(ids), change.at or record.timestamp)
 
     async def handle(self, items: Sequence[Captured]) -> None:
-        if self.layout is not self.backend.layout:  # the application has altered its tables
-            self.layout = self.backend.layout
-            self.set_up()
+        self.follow_migration()
         changes = [item.change for item in items]
         awaited = {
             change.txid
             for change in changes
             if change.op in (Op.CREATE, Op.UPDATE, Op.DELETE, Op.TRUNCATE) and not self.may_stay_unsettled(change)
         }
-        epoch = await wait_until_visible(self.backend.db, self.backend.sql.state, awaited)
+        gap_epoch = await wait_until_visible(self.backend.db, self.backend.sql.state, awaited)
         if not self.replaying and any(change.op is Op.TRUNCATE for change in changes):
-            self.history.forget()
+            self.forget()
             await self.backend.ledger.raise_epoch("a table was truncated")
         self.history.begin()
-        await self.out.send(await self.translate(items, epoch))
+        await self.out.send(await self.translate(items, gap_epoch))
         self.history.keep()
 
 

@@ -1,18 +1,23 @@
 """Running a stage over records. A bad record is set aside, an outage is waited out, and a bug is raised."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypeVar
 
 import structlog
 
 from pipeline import metrics
-from pipeline.errors import BadData, BadInput, FanlineError
+from pipeline.errors import BadData, BadInput, FanlineError, InternalError
 from pipeline.patience import patiently
 from pipeline.precedence import RECORDS_A_TURN, give_way
 from pipeline.stages.stage import Stage
+from pipeline.stores.backend import Backend, checked_fragments
 from pipeline.stores.kafka.client import Record
+from pipeline.stores.postgres.errors import SchemaMismatch
 from schemas.dead_letters import Origin, dead_letter
 from schemas.errors import BadRecord, NewerFormat
+
+T = TypeVar("T")
+_MAX_MISMATCHES = 8  # about five seconds of retries
 
 Rejected = list[tuple[Record, str]]
 
@@ -44,11 +49,41 @@ async def attempt(stage: Stage[Any], records: Sequence[Record]) -> Rejected:
     return rejected + (await _handle(stage, decoded) if decoded else [])
 
 
+async def retry(stage: Stage[Any], work: Callable[[], Awaitable[T]]) -> T:
+    """Run `work` until no service is down or refusing.
+
+    A statement that does not fit the tables is retried too, since a migration may be under way. If it keeps failing
+    although the mapping fits them, it is our own bug.
+    """
+    backend, mismatches = stage.backend, 0
+
+    async def once() -> T:
+        nonlocal mismatches
+        try:
+            return await work()
+        except SchemaMismatch as error:
+            mismatches = mismatches + 1 if await _fits_the_tables(backend) else 0
+            if mismatches > _MAX_MISMATCHES:
+                advice = "The mapping fits the tables, so this is a bug in Fanline, unless its own schema was altered"
+                raise InternalError(f"{error}. {advice}.", "postgres") from error
+            raise
+
+    return await patiently(once, lambda: metrics.OUTAGE_RETRIES.labels(stage.name).inc())
+
+
+async def _fits_the_tables(backend: Backend) -> bool:
+    try:
+        current = await checked_fragments(backend.db, backend.settings)
+    except FanlineError:
+        return False
+    return current.layout.relations == backend.layout.relations
+
+
 async def _handle(stage: Stage[Any], decoded: list[tuple[Record, Any]]) -> Rejected:
-    """If a rule cannot be evaluated on some row, halve the batch until its record stands alone."""
+    """If Postgres rejects a value from some record, halve the batch until its record stands alone."""
     items = [item for _, item in decoded]
     try:
-        await patiently(lambda: stage.handle(items), lambda: metrics.OUTAGE_RETRIES.labels(stage.name).inc())
+        await retry(stage, lambda: stage.handle(items))
     except BadData as error:
         if len(decoded) == 1:
             return [(decoded[0][0], str(error))]

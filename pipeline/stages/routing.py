@@ -39,7 +39,7 @@ class Routing(Stage[Routed]):
         for post, standing in posts:
             size = standing.followers
             chunk = Chunk(post_id=post.post_id, announce=post.cause == "new", size=size, at=post.at)
-            fits = size <= self.settings.chunk_size and post.cause != "unsure"
+            fits = size <= self.settings.chunk_size
             if fits and self._gate.admits(post.author_id, size, now):
                 chunks.append(chunk.to(Topic.CHUNKS, together))
             else:

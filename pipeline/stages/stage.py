@@ -26,6 +26,10 @@ class Stage(ABC, Generic[T]):
     def forget(self) -> None:
         """Another worker may handle this stage's records next, or has just done so."""
 
+    async def tick(self) -> bool:
+        """Do the work that no record brings. Returns whether there is more at once. It runs beside `handle`."""
+        return False
+
     def follower_range(self, first: str | None, last: str | None) -> tuple[Id, Id]:
         """The ends of a message's range of followers. None is an open end."""
         users = self.user_ids

@@ -121,11 +121,11 @@ async def test_edits_restores_and_posts_that_are_not_yet_shown_are_silent(shared
                              (200, false, now() + interval '50 seconds'), (200, false, now() + interval '1 day')""")
     await site.db.execute("UPDATE posts SET body = 'edited' WHERE author_id = 200")
     await site.wait()
-    await site.db.execute("UPDATE posts SET deleted_at = NULL, is_private = false WHERE author_id = 200")
+    await site.db.execute("UPDATE posts SET deleted_at = NULL WHERE author_id = 200")
     await site.db.execute("UPDATE posts SET created_at = created_at - interval '1 hour' WHERE id = $1", edited)
     await site.wait()
     assert await events_by(site, 200) == before
-    assert len(await site.walk(210)) == 3
+    assert len(await site.walk(210)) == 2
 
 
 async def test_a_crash_between_redis_and_kafka_loses_no_event_and_a_repeat_has_the_same_ids(shared):

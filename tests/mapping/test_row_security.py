@@ -1,11 +1,13 @@
 """Row-level security that is enabled after start-up gives a clear error, and exact feeds once it is bypassed."""
 
+from contextlib import ExitStack
 from urllib.parse import urlsplit
 
 import pytest
 
 from pipeline.errors import Refused
 from tests.exact.sites import STARTER
+from tests.mapping.test_pgbouncer import is_listening, pgbouncer
 from tests.support.waiting import eventually
 
 SCHEMA = f"""{STARTER}
@@ -20,13 +22,23 @@ visible = "NOT EXISTS (SELECT FROM reports r WHERE r.post_id = p.id) AND NOT is_
 """
 
 
-async def test_every_table_that_a_rule_reads_is_covered(new_site):
+@pytest.fixture
+def exits():
+    with ExitStack() as exits:
+        yield exits
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+async def test_every_table_that_a_rule_reads_is_covered(exits, new_site, pooled):
     site = await new_site(schema=SCHEMA, config=CONFIG, init=False)
     role, url = f"{site.name}_runtime", urlsplit(site.url)
     await site.db.execute(
         f"CREATE ROLE {role} LOGIN PASSWORD 'x'; GRANT SELECT ON ALL TABLES IN SCHEMA public TO {role}"
     )
     runtime = url._replace(netloc=f"{role}:x@{url.hostname}:{url.port}").geturl()
+    if pooled:
+        runtime = exits.enter_context(pgbouncer(runtime))
+        await eventually(lambda: is_listening(runtime))
     site.values |= {"postgres_url": runtime, "postgres_admin_url": site.url}
     await site.init()
     worker = await site.start_worker()

@@ -6,10 +6,11 @@ from pipeline.stores.redis.keys import Kind
 from tests.support.waiting import eventually
 
 
-async def test_a_fast_clock_loses_no_announcement_and_a_scheduled_post_makes_none(site):
+async def test_a_fast_clock_loses_no_announcement_and_a_scheduled_post_waits(site):
     insert = "INSERT INTO posts (author_id, created_at) VALUES ($1, now() + $2 * interval '1 ms') RETURNING id::text"
     hasty = [await site.db.fetchval(insert, author, 450) for author in (2, 9)]
     await site.db.fetchval(insert, 3, 50_000)
+    await site.db.execute("SELECT pg_sleep(0.45)")
     await site.wait()
     published = [event["post_id"] for event in await site.events("post.published")]
     assert sorted(published[1:]) == sorted(hasty)

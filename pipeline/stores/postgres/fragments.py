@@ -69,6 +69,11 @@ class Fragments:
         row = Subject("post {}", [self.id], f"FROM {self.posts} WHERE {self.id} = $1[1]::{self.post_type}")
         self.candidate = self.guards.rule("posts.candidate", posts.candidate, row) + self.is_dated
         self.due = f"{self.time} <= {self.now}" if timed else "true"
+        self.instant = f"({self.time} AT TIME ZONE {self.zone})" if self.time_type == "timestamp" else self.time
+        # When to look at a scheduled post. A clock change can put its instant in the past before it is due.
+        instant = self.instant
+        later = f"CASE WHEN {instant} > now() THEN nullif({instant}, 'infinity') ELSE now() + interval '1 min' END"
+        self.due_at = f"(CASE WHEN NOT {self.due} THEN {later} ELSE now() END)"
         self.sort_columns = [self.time, self.id] if timed else [self.id]
         self.sort_types = [self.time_type, self.post_type] if timed else [self.post_type]
         self.newest_first = ", ".join(f"{column} DESC" for column in self.sort_columns)

@@ -73,6 +73,27 @@ class Ledger:
         statement = f"UPDATE {self._schema}.state SET {change} WHERE {condition} RETURNING epoch"
         return note_epoch(reason, await self._db.value(statement, reason, *args))
 
+    async def now(self) -> int:
+        """Return Postgres's time, in microseconds from 2000."""
+        return int(await self._db.value("SELECT clock_timestamp()"))
+
+    async def delivered_within(self, seconds: float) -> bool:
+        statement = f"SELECT delivered_at > now() - $1 * interval '1 s' FROM {self._schema}.state"
+        return bool(await self._db.value(statement, seconds))
+
+    async def set_delivered(self, committed_before: int) -> None:
+        """Record that every new post committed before this time has reached Redis."""
+        await self._set_progress("delivered_at = greatest(delivered_at, $1)", committed_before)
+
+    async def set_fresh_for(self, seconds: float) -> None:
+        """Record how long it will be until the pipeline is late, should it make no further progress."""
+        await self._set_progress("fresh_until = now() + $1 * interval '1 s'", seconds)
+
+    async def _set_progress(self, change: str, value: object) -> None:
+        """It waits for neither the disk nor a standby, since an older figure is always safe."""
+        unhurried = "set_config('synchronous_commit', 'off', true) IS NOT NULL"
+        await self._db.rows(f"UPDATE {self._schema}.state SET {change} WHERE {unhurried}", value)
+
     async def change_mode(self, author: Id, *, pulled: bool) -> bool:
         """Returns the mode then in force, which a pin may have kept as it was."""
         await self._db.rows(

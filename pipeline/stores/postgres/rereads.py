@@ -10,9 +10,22 @@ from pipeline.stores.postgres.guards import FailClosed
 
 
 class Post(NamedTuple):
+    """A post as it is now. Times are in microseconds from 2000.
+
+    `due_at` is when a scheduled candidate will be due. `is_held` says that the post has yet to be announced.
+    """
+
     author: Id | None
     entry: bytes | None
     candidate: bool
+    is_due: bool
+    due_at: int | None
+    dated: int | None
+    is_held: bool
+
+    @property
+    def is_published(self) -> bool:
+        return self.candidate and self.is_due
 
 
 class Follow(NamedTuple):
@@ -30,13 +43,11 @@ class Rereads:
         self._posts = f"""
             SELECT _i._id, _p.* FROM unnest((SELECT $1::{posts})) _i (_id), LATERAL (
                 SELECT {sql.author}::{sql.user_type}, {sql.key()},
-                       ({sql.candidate} AND {sql.author} IS NOT NULL) IS TRUE
+                       ({sql.candidate} AND {sql.author} IS NOT NULL) IS TRUE, ({sql.due}) IS TRUE,
+                       {sql.due_at}, {sql.instant},
+                       EXISTS (SELECT FROM {sql.held_posts} _h WHERE _h.post_id = _i._id::text OFFSET 0)
                 FROM {sql.posts} WHERE {sql.id} = _i._id ORDER BY 3 DESC LIMIT 1
             ) _p"""
-        self._almost_due = f"""
-            SELECT {sql.id}::{sql.post_type} FROM {sql.posts_with_authors}
-            WHERE {sql.id} = ANY ($1::{posts}) AND {sql.candidate} AND {sql.user_visible}
-              AND {sql.time} <= {sql.now} + $2 * interval '1 s'"""
         self._follows = f"""
             SELECT {sql.receives("_i._me", "_i._author")}, {sql.is_pulled("_i._author")},
                    {sql.author_shown("_i._me", "_i._author")}
@@ -57,12 +68,10 @@ class Rereads:
     async def posts(self, ids: Sequence[Id]) -> dict[Id, Post]:
         rows = await self._db.rows(self._posts, ids)
         from_key = self._entries.from_key
-        return {post: Post(author, key and from_key(key), candidate) for post, author, key, candidate in rows}
-
-    async def due_within(self, ids: Sequence[Id], seconds: float) -> set[Id]:
-        """Those of these posts that the query shows now, or will show this soon."""
-        timed = ids and self._entries.timed
-        return {row[0] for row in await self._db.rows(self._almost_due, ids, seconds)} if timed else set()
+        return {
+            post: Post(author, key and from_key(key), candidate, is_due, due_at if candidate else None, *rest)
+            for post, author, key, candidate, is_due, due_at, *rest in rows
+        }
 
     async def follows(self, pairs: Sequence[tuple[Id, Id]]) -> list[Follow]:
         rows = await self._db.rows(self._follows, [pair[0] for pair in pairs], [pair[1] for pair in pairs])

@@ -12,7 +12,7 @@ _LONGEST_PAUSE = 0.1
 async def wait_until_visible(db: Database, state: str, txids: Collection[int | None]) -> int:
     """None stands for an event that names no transaction: it waits out all that are running now.
 
-    Returns the epoch, from the `state` table.
+    Returns the gap epoch, from the `state` table.
     """
     known = {txid for txid in txids if txid is not None}
     snapshot, epoch = await _snapshot(db, state)
@@ -29,7 +29,7 @@ async def wait_until_visible(db: Database, state: str, txids: Collection[int | N
 async def _snapshot(db: Database, state: str) -> tuple[Snapshot, int]:
     rows = await db.rows(
         f"""SELECT pg_snapshot_xmax(s)::text::int8, ARRAY(SELECT pg_snapshot_xip(s)::text::int8),
-                   age(pg_snapshot_xmax(s)::xid), (SELECT epoch FROM {state})
+                   age(pg_snapshot_xmax(s)::xid), (SELECT gap_epoch FROM {state})
             FROM pg_current_snapshot() s"""
     )
     xmax, running, age, epoch = rows[0]

@@ -104,6 +104,7 @@ class Stepped:
 
     async def _catch_up(self):
         """A change of mode goes round through Postgres."""
+        await self._stages["posts"].tick()
         await self._drain()
         while await self._backend.ledger.modes_version() != self._modes_captured:
             await self._capture()
