@@ -38,6 +38,8 @@ class Status(msgspec.Struct):
     connector_error: str | None = None
     heartbeat_age_seconds: float | None = None
     slot: SlotStatus | None = None
+    capture_fault: str | None = None
+    gap: str | None = None
     pulled_authors: int | None = None
     pinned_authors: int | None = None
     dead_letters: int | None = None
@@ -65,12 +67,14 @@ def problems_in(status: Status) -> list[str]:
 
 def _capture_problems(status: Status) -> Iterator[str]:
     slot, age = status.slot, status.heartbeat_age_seconds
+    if fault := status.capture_fault:
+        yield f"Capture is broken: {fault}."
     if status.connector not in (None, "RUNNING"):
         why = f" ({status.connector_error})" if status.connector_error else ""
         yield f"The connector is {status.connector}{why}, so no change reaches the feeds. Run `fanline init`."
-    if slot and not slot.usable:
-        yield "The replication slot is missing or lost, or its publication lacks a table. Run `fanline init`."
-    elif slot and not slot.active:
+    if status.gap and not fault:
+        yield f"Capture has a gap, so pages are stale: {status.gap}. If that lasts, run `fanline init`."
+    if slot and slot.usable and not slot.active:
         yield "Debezium is not reading the replication slot. Check Kafka Connect, then run `fanline init`."
     if slot and (slot.held_bytes or 0) > MOST_WAL:
         yield f"The replication slot holds over {MOST_WAL >> 30} GiB of WAL. Run `fanline doctor`."

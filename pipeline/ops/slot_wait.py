@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Callable
 
 from pipeline.stores.backend import Backend
-from pipeline.stores.postgres.capture import Slot
+from pipeline.stores.postgres.capture import Fault
+from pipeline.stores.postgres.slots import Slot
 
 FLUSHES = "Kafka Connect confirms its position once per offset.flush.interval.ms, 60 s unless its worker sets less"
 FIRST_PAUSE, LONGEST_PAUSE = 0.01, 0.1
@@ -19,23 +20,24 @@ async def pass_slot(
     """
     capture, longest = backend.capture, max(pause, LONGEST_PAUSE)
     position = await capture.wal_position()
-    await capture.mend()
-    report("Debezium is behind: the slot has not confirmed the latest changes")
+    fault = await capture.mend()
+    report(str(fault or "Debezium is behind: the slot has not confirmed the latest changes"))
     while True:
         await backend.ledger.beat()
         slot = await capture.slot()
-        report(_why_unconfirmed(slot))
-        if slot and not slot.lost and ((passed := (slot.confirmed or 0) >= position) or await capture.has_gap()):
-            await capture.mend()  # a gap that gets its end early is closed by the same flush of offsets
+        fault, passed = None, slot is not None and (slot.confirmed or 0) >= position
+        if passed or slot is None or slot.lost or await capture.has_gap():
+            fault = await capture.mend()  # a gap that gets its end early is closed by the same flush of offsets
             if passed and not await capture.has_gap():
                 return
+            if not fault and not (slot and slot.active) and (gap := (await capture.condition()).gap):
+                fault = Fault(f"Debezium is behind: it is not reading its replication slot, and {gap}")
+        report(str(fault or _why_unconfirmed(slot)))
         await asyncio.sleep(pause)
         pause = min(pause * 1.2, longest)
 
 
 def _why_unconfirmed(slot: Slot | None) -> str:
-    if slot is None or slot.lost:
-        return "Debezium is behind: its replication slot is gone. Run `fanline init`"
-    if not slot.active:
+    if slot is None or not slot.active:
         return "Debezium is behind: it is not reading its replication slot"
     return f"Debezium is behind, or has yet to say how far it is. {FLUSHES}"

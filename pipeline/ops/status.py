@@ -4,10 +4,11 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 
-from pipeline.errors import FanlineError, Unavailable
+from pipeline.errors import FanlineError, Refused, Unavailable
 from pipeline.ops.health import OLDEST_HEARTBEAT, LaneStatus, Service, SlotStatus, Status, problems_in
 from pipeline.ops.letters import letter_spans
 from pipeline.ops.mappings import mapping_problems
+from pipeline.ops.reviving import OFFSET_AHEAD, is_offset_ahead
 from pipeline.settings import Settings
 from pipeline.stages.lanes import lanes
 from pipeline.stores.backend import Backend
@@ -15,6 +16,7 @@ from pipeline.stores.kafka.backlogs import age_of, backlogs, newest
 from pipeline.stores.kafka.broker import Broker, open_broker
 from pipeline.stores.kafka.connect import Connect
 from pipeline.stores.kafka.names import TopicNames
+from pipeline.stores.postgres.capture import Fault
 from pipeline.stores.postgres.controls import Controls, Span
 from pipeline.stores.redis.server_facts import plain_client
 from schemas import debezium
@@ -47,6 +49,8 @@ class Monitor:
             await self._leave_kafka()
         elif status.has_measured("postgres"):
             status.services[0] = await _probe("postgres", self._ask_both, status)
+        if status.gap and status.connector == "RUNNING" and not self._settings.cdc_slot:
+            await _probe("connect", self._ask_offset, status)
         status.problems = problems_in(status)
         return status
 
@@ -60,10 +64,10 @@ class Monitor:
             self._backend = await Backend.open(self._settings, connections=1)
             self._stores.push_async_callback(self._backend.close)
         backend = self._backend
-        state, slot = await backend.ledger.state(), await backend.capture.slot()
+        state, (slot, fault, status.gap) = await backend.ledger.state(), await backend.capture.condition()
         status.epoch, status.epoch_reason = state.epoch, state.epoch_reason
-        usable = slot is not None and not slot.lost and not await backend.capture.unpublished()
-        status.slot = SlotStatus(usable, slot.active, slot.held) if slot else SlotStatus(False, False, None)
+        status.capture_fault = str(fault) if fault else None
+        status.slot = SlotStatus(not fault, slot.active, slot.held) if slot else SlotStatus(False, False, None)
         controls = Controls(backend.db, self._settings.namespace)
         status.pulled_authors, status.pinned_authors = await controls.count_modes()
         status.mapping_problems = await mapping_problems(backend)
@@ -93,8 +97,15 @@ class Monitor:
     async def _ask_connect(self, status: Status) -> None:
         if found := await Connect(self._settings).status():
             status.connector, status.connector_error = found.state, found.reason or None
+            if found.has_oversized_record and not self._settings.cdc_slot:
+                status.connector_error = f"a row change is too large for Kafka, and `init` skips it: {found.reason}"
         elif not self._settings.cdc_slot:
             status.connector = "MISSING"
+
+    async def _ask_offset(self, status: Status) -> None:
+        assert self._backend
+        if not status.capture_fault and await is_offset_ahead(self._backend.capture, Connect(self._settings)):
+            status.capture_fault = str(Fault(OFFSET_AHEAD))
 
     async def _heartbeat_age(self, broker: Broker) -> float | None:
         """From its commit, since a connector that is far behind delivers old heartbeats all the time."""
@@ -117,5 +128,5 @@ async def _probe(name: str, ask: Callable[[Status], Awaitable[None]], status: St
     except TimeoutError:
         return Service(name, False, f"no answer in {_ANSWER_SECONDS} s")
     except FanlineError as error:
-        return Service(name, not isinstance(error, Unavailable), str(error))
+        return Service(name, isinstance(error, Refused) or not isinstance(error, Unavailable), str(error))
     return Service(name, True)

@@ -108,7 +108,7 @@ async def test_a_dropped_publication_needs_only_init(site):
     async with drill(site, seed=6):
         await site.db.execute(f"DROP PUBLICATION {site.name}")
         (missed,) = await site.post(PROBE_AUTHOR)
-        await assert_init_mends(site, missed, "the publication lacks")
+        await assert_init_mends(site, missed, "the publication does not exist")
 
 
 async def test_a_connector_that_restarts_under_watch_costs_no_rebuild(site):

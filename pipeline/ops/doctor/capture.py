@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from pipeline.errors import FanlineError
+from pipeline.errors import FanlineError, Refused
 from pipeline.ops.doctor.findings import INIT, Finding, ok, problem, warning
 from pipeline.ops.foreign import check_records
 from pipeline.settings import Settings
@@ -13,12 +13,13 @@ from pipeline.stores.kafka.broker import Broker, open_broker
 from pipeline.stores.kafka.connect import Connect
 from pipeline.stores.kafka.connector import capture_config
 from pipeline.stores.kafka.names import TopicNames
-from pipeline.stores.postgres.capture import find_slot
+from pipeline.stores.postgres.capture import Capture
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.layout import Layout
 from pipeline.stores.postgres.ledger import Ledger
 from pipeline.stores.postgres.provision import is_ours
 from pipeline.stores.postgres.server import Server, clock
+from pipeline.stores.postgres.slots import find_slot
 
 
 async def check_connector(settings: Settings) -> list[Finding]:
@@ -54,11 +55,20 @@ async def check_config(server: Server, layout: Layout, settings: Settings) -> li
 
 async def check_heartbeat(db: Database, layout: Layout, settings: Settings, patience: float) -> list[Finding]:
     """A connector can say RUNNING while it is blocked, so a row is written and looked for in Kafka."""
-    slot = await find_slot(db, settings.slot)
-    if not (slot and slot.active and await is_ours(db, settings.namespace)):
+    if not await is_ours(db, settings.namespace):
         return []
+    ledger, found = Ledger(db, settings.namespace, layout.rules), []
+    with suppress(Refused):  # other checks report a missing grant, or a schema of another release
+        _, fault, gap = await Capture(db, ledger, layout, settings).condition()
+        if gap and not fault:
+            found.append(warning("gap", f"pages are stale until changes flow again: {gap}", INIT))
+    slot = await find_slot(db, settings.slot)
+    return found + (await _check_flow(db, ledger, settings, patience) if slot and slot.active else [])
+
+
+async def _check_flow(db: Database, ledger: Ledger, settings: Settings, patience: float) -> list[Finding]:
     written = await clock(db)
-    await Ledger(db, settings.namespace, layout.rules).beat()
+    await ledger.beat()
     try:
         async with open_broker(settings) as broker:
             deadline = time.monotonic() + patience

@@ -2,8 +2,8 @@
 
 from pipeline.ops.doctor.findings import INIT, Finding, ok, or_else, problem, warning
 from pipeline.settings import Settings
-from pipeline.stores.postgres import publications
-from pipeline.stores.postgres.capture import find_slot
+from pipeline.stores.postgres import publications, slots
+from pipeline.stores.postgres.capture import slot_fault, uncaptured_table
 from pipeline.stores.postgres.database import Database, quote
 from pipeline.stores.postgres.server import ANY_STANDBY, LIMIT_WAL, OLDEST_POSTGRES, SET_WAL_LEVEL, Server
 
@@ -14,9 +14,6 @@ def check_server(server: Server, settings: Settings) -> list[Finding]:
         found.append(problem("postgres", f"version {server.version} is too old: {OLDEST_POSTGRES} or later is needed"))
     if server.wal_level != "logical":
         found.append(problem("wal_level", f"{server.wal_level} carries no rows; restart after the fix", SET_WAL_LEVEL))
-    if server.wal_limit is None:
-        detail = "max_slot_wal_keep_size is unlimited, so a dead connector would fill the disk"
-        found.append((warning if settings.cdc_slot else problem)("wal limit", detail, LIMIT_WAL))
     if server.any_standby:
         found.append(problem("standbys", ANY_STANDBY))
     if server.isolation not in ("read committed", "read uncommitted"):
@@ -26,11 +23,55 @@ def check_server(server: Server, settings: Settings) -> list[Finding]:
     if server.jit:
         detail = "on, so Postgres may spend longer compiling a statement than running it"
         found.append(warning("jit", detail, f"ALTER ROLE {quote(server.role)} SET jit = off"))
-    return or_else(found, "postgres", f"version {server.version}, a primary, with logical WAL and a limit on it")
+    return or_else(found, "postgres", f"version {server.version}, a primary, with logical WAL")
 
 
 async def check_slot(db: Database, server: Server, settings: Settings) -> list[Finding]:
-    name, slot = settings.slot, await find_slot(db, settings.slot)
+    """Check the slot, the limit on the WAL that it holds, and whether it would survive a failover."""
+    slot = await slots.find_slot(db, settings.slot)
+    found = [*await _check_wal_limit(db, server, settings), *_check_slot_state(slot, server, settings)]
+    if slot and slot.here:
+        found += _check_failover(slot, await slots.describe_standbys(db), settings)
+    return found
+
+
+async def _check_wal_limit(db: Database, server: Server, settings: Settings) -> list[Finding]:
+    if server.wal_limit is not None:
+        return []
+    is_accepted = settings.cdc_slot or await slots.allows_unlimited_wal(db, settings.namespace)
+    detail = "max_slot_wal_keep_size is unlimited, so a dead connector would fill the disk"
+    return [(warning if is_accepted else problem)("wal limit", detail, LIMIT_WAL)]
+
+
+def _check_failover(slot: slots.Slot, standbys: slots.Standbys, settings: Settings) -> list[Finding]:
+    """A primary cannot see its standbys' settings, so this goes by the signs of them."""
+    has_standbys = bool(standbys.slots or standbys.without_slot)
+    if slot.failover is None:
+        detail = f"before Postgres {slots.FAILOVER_VERSION} a failover loses the slot, which must then be made again"
+        return [warning("failover", detail)] if has_standbys else []
+    if not slot.failover:
+        fix = "Have your connector make its slot with slot.failover = true" if settings.cdc_slot else INIT
+        return [warning("failover", f"`{settings.slot}` is not a failover slot, so no standby keeps a copy", fix)]
+    found = []
+    if absent := [name for name in standbys.awaited if name not in standbys.connected]:
+        detail = f"capture waits for {', '.join(absent)} in synchronized_standby_slots, which no standby is reading"
+        found.append(problem("failover", detail, "Start that standby, or take its slot out of the setting"))
+    if standbys.without_slot:
+        detail = "a standby has no physical slot, so it cannot keep a copy of the slot"
+        found.append(warning("failover", detail, "Set primary_slot_name on each standby that may be promoted"))
+    if standbys.without_feedback:
+        detail = f"the standby on {', '.join(standbys.without_feedback)} seems to keep no copy of the slot"
+        fix = "On it, turn on sync_replication_slots and hot_standby_feedback, and put a dbname in primary_conninfo"
+        found.append(warning("failover", detail, fix))
+    if standbys.slots and not standbys.awaited:
+        detail = "synchronized_standby_slots is empty, so Kafka may get changes that a failover then loses"
+        found.append(warning("failover", detail, "List in it the slots of the standbys that may be promoted"))
+    detail = f"standbys may copy `{settings.slot}`; each needs sync_replication_slots = on"
+    return or_else(found, "failover", detail) if has_standbys else found
+
+
+def _check_slot_state(slot: slots.Slot | None, server: Server, settings: Settings) -> list[Finding]:
+    name = settings.slot
     renew = "Have your connector make its slot again, and check cdc_slot" if settings.cdc_slot else INIT
     if slot is None and server.free_slots <= 0:
         detail = f"`{name}` does not exist, and no slot is free: raise max_replication_slots and restart"
@@ -41,6 +82,8 @@ async def check_slot(db: Database, server: Server, settings: Settings) -> list[F
         ]
     if not slot.here:
         return [problem("slot", f"`{name}` belongs to another database", "Choose another FANLINE_NAMESPACE")]
+    if fault := slot_fault(slot, settings):
+        return [problem("slot", fault.cause, fault.advice if settings.cdc_slot else INIT)]
     holds = f"holds {_megabytes(slot.held or 0)} of WAL"
     if not slot.active:
         restart = "Start your connector" if settings.cdc_slot else INIT
@@ -52,6 +95,8 @@ async def check_slot(db: Database, server: Server, settings: Settings) -> list[F
 
 
 async def check_publication(db: Database, settings: Settings) -> list[Finding]:
+    if fault := await uncaptured_table(db, settings):
+        return [problem("publication", fault.cause, fault.advice)]
     if settings.cdc_slot:
         return await _check_foreign_publication(db, settings)
     publication = await publications.own_publication(db, settings)
@@ -68,8 +113,7 @@ async def _check_foreign_publication(db: Database, settings: Settings) -> list[F
     name, found = quote(publication.name), []
     if lacking := publication.lacks(settings):
         detail = f"{name} lacks {publications.listed(lacking)}; a partitioned table needs publish_via_partition_root"
-        fixes = (publications.statement_to_add(publication, settings), "fanline rebuild --all --execute")
-        found.append(problem("publication", detail, *fixes))
+        found.append(problem("publication", detail, publications.statement_to_add(publication, settings)))
     if not publication.every_operation:
         fix = f"ALTER PUBLICATION {name} SET (publish = 'insert, update, delete, truncate')"
         found.append(problem("publication", f"{name} leaves out some kinds of write", fix))

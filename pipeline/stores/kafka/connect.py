@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import aiohttp
 from yarl import URL
 
-from pipeline.errors import FanlineError, Unavailable
+from pipeline.errors import FanlineError, Refused, Unavailable
 from pipeline.settings import Settings
 
 _BUSY = (409, 500, 503)  # a rebalance, or a request that raced with one
@@ -22,6 +22,16 @@ class ConnectorStatus(NamedTuple):
 
     state: str
     reason: str
+
+    @property
+    def has_oversized_record(self) -> bool:
+        """Whether it failed on a row change that Kafka refuses, as it will again at every restart."""
+        return self.state == "FAILED" and "RecordTooLargeException" in self.reason
+
+    @property
+    def has_expired_offset(self) -> bool:
+        """Whether it failed because the slot begins after its offset."""
+        return self.state == "FAILED" and "no longer available" in self.reason
 
 
 class Connect:
@@ -57,13 +67,21 @@ class Connect:
     async def restart_failed(self) -> None:
         await self._call("POST", "restart", query={"includeTasks": "true", "onlyFailed": "true"})
 
-    async def stop_and_forget(self) -> None:
-        """Offsets outlive a connector, and one that outlives its slot makes every later connector fail."""
+    async def position(self) -> int:
+        """Return the WAL position from which the connector would resume, or 0 if it has no offset."""
+        offsets = (await self._call("GET", "offsets") or {}).get("offsets", [])
+        return max((int((each["offset"] or {}).get("lsn") or 0) for each in offsets), default=0)
+
+    async def stop(self) -> None:
         await self._call("PUT", "stop")
         while (status := await self._call("GET", "status")) is None or (
             status["connector"]["state"] != "STOPPED" or status["tasks"]
         ):
             await asyncio.sleep(0.1)
+
+    async def stop_and_forget(self) -> None:
+        """Offsets outlive a connector, and one that outlives its slot makes every later connector fail."""
+        await self.stop()
         await self._call("DELETE", "offsets")
 
     async def delete(self) -> None:
@@ -78,14 +96,15 @@ class Connect:
                 break
             await asyncio.sleep(0.25)
         if status in (401, 403):
-            raise FanlineError("Kafka Connect refused the credentials. Put them in FANLINE_CONNECT_URL.")
+            raise Refused("Kafka Connect refused the credentials. Put them in FANLINE_CONNECT_URL.", "connect")
         if status == 404 and method == "PUT":  # it makes a connector, or follows a look that found one
             raise FanlineError(
-                f"{url.origin()} has no {url.path}. Check FANLINE_CONNECT_URL: it takes Kafka Connect 3.6 or later."
+                f"{url.origin()} has no {url.path}. Check FANLINE_CONNECT_URL: it takes Kafka Connect 3.6 or later.",
+                "connect",
             )
         if status >= 400 and status != 404:
             message = answer.get("message") if isinstance(answer, dict) else f"status {status}"
-            raise FanlineError(f"Kafka Connect refused {method} {url.path}: {message}")
+            raise FanlineError(f"Kafka Connect refused {method} {url.path}: {message}", "connect")
         return None if status == 404 else answer
 
     async def _request(self, method: str, url: URL, body: object, query: dict[str, str] | None) -> tuple[int, Any]:
@@ -96,12 +115,13 @@ class Connect:
             ):
                 return response.status, _decoded(await response.read())
         except aiohttp.ClientConnectorCertificateError as error:
-            raise Unavailable(
+            raise Refused(
                 f"Kafka Connect at {url.origin()} has a certificate that is not trusted ({error.certificate_error}). "
-                "Check FANLINE_CONNECT_CA_FILE."
+                "Check FANLINE_CONNECT_CA_FILE.",
+                "connect",
             ) from None
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise Unavailable(f"Kafka Connect at {url.origin()} does not answer ({type(error).__name__}).") from None
+            raise Unavailable(f"Kafka Connect at {url.origin()} does not answer ({type(error).__name__}).", "connect") from None
 
 
 def _decoded(body: bytes) -> Any:

@@ -68,6 +68,18 @@ async def foreign_publication(db: Database, settings: Settings) -> Publication |
     return min(found, key=lambda each: len(each.lacks(settings)), default=None)
 
 
+async def loss(db: Database, settings: Settings) -> str | None:
+    """Say how the publication loses changes, if it does. A team's own may have filters that spare the mapping."""
+    publication = await (foreign_publication if settings.cdc_slot else own_publication)(db, settings)
+    if publication is None:
+        return None if settings.cdc_slot else "does not exist"  # other decoding plugins need none
+    if lacking := publication.lacks(settings):
+        return f"lacks {listed(lacking)}"
+    if not publication.every_operation:
+        return "leaves out some kinds of write"
+    return "has a row filter or a column list" if publication.filtered and not settings.cdc_slot else None
+
+
 async def repairs(db: Database, settings: Settings) -> list[str]:
     """It leaves out no column: with REPLICA IDENTITY FULL that would make the application's updates fail."""
     publication, guarded = await own_publication(db, settings), (await describe_server(db)).version >= GUARDS_GENERATED
