@@ -121,7 +121,9 @@ class Connect:
                 "connect",
             ) from None
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise Unavailable(f"Kafka Connect at {url.origin()} does not answer ({type(error).__name__}).", "connect") from None
+            raise Unavailable(
+                f"Kafka Connect at {url.origin()} does not answer ({type(error).__name__}).", "connect"
+            ) from None
 
 
 def _decoded(body: bytes) -> Any:
