@@ -8,9 +8,10 @@ import structlog
 
 from pipeline.errors import FanlineError, Unavailable
 from pipeline.patience import warn_seldom
+from pipeline.settings import Settings
 from pipeline.stores.backend import Backend
 from pipeline.stores.kafka.connect import Connect
-from pipeline.stores.postgres.capture import Capture
+from pipeline.stores.postgres.capture import Capture, Fault
 
 OFFSET_AHEAD = "the database went back in time, and the connector's offset is ahead of its WAL"
 _EVERY_SECONDS = 3
@@ -35,6 +36,14 @@ async def keep_connector_running(backend: Backend) -> None:
 async def is_offset_ahead(capture: Capture, connect: Connect) -> bool:
     """Whether the connector would resume past the end of the WAL, and so skip every change up to there."""
     return await connect.position() > await capture.wal_position()
+
+
+async def offset_fault(capture: Capture, settings: Settings) -> Fault | None:
+    """Report an offset of Fanline's connector that is ahead of the WAL. A service that is down reports nothing."""
+    with suppress(FanlineError):
+        if settings.connect_url and not settings.cdc_slot and await is_offset_ahead(capture, Connect(settings)):
+            return Fault(OFFSET_AHEAD)
+    return None
 
 
 @asynccontextmanager

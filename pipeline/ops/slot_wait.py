@@ -1,14 +1,17 @@
 """Waiting until Kafka has every change that Postgres has committed so far."""
 
 import asyncio
+import time
 from collections.abc import Callable
+from contextlib import suppress
 
+from pipeline.ops.reviving import offset_fault
 from pipeline.stores.backend import Backend
-from pipeline.stores.postgres.capture import Fault
 from pipeline.stores.postgres.slots import Slot
 
 FLUSHES = "Kafka Connect confirms its position once per offset.flush.interval.ms, 60 s unless its worker sets less"
 FIRST_PAUSE, LONGEST_PAUSE = 0.01, 0.1
+_EXPLAIN_SECONDS = 1  # between two searches for the cause of a gap, which ask Kafka Connect
 
 
 async def pass_slot(
@@ -22,19 +25,29 @@ async def pass_slot(
     position = await capture.wal_position()
     fault = await capture.mend()
     report(str(fault or "Debezium is behind: the slot has not confirmed the latest changes"))
+    gap, explain_at = "", time.monotonic() + _EXPLAIN_SECONDS
     while True:
         await backend.ledger.beat()
         slot = await capture.slot()
-        fault, passed = None, slot is not None and (slot.confirmed or 0) >= position
+        passed = slot is not None and (slot.confirmed or 0) >= position
         if passed or slot is None or slot.lost or await capture.has_gap():
             fault = await capture.mend()  # a gap that gets its end early is closed by the same flush of offsets
             if passed and not await capture.has_gap():
                 return
-            if not fault and not (slot and slot.active) and (gap := (await capture.condition()).gap):
-                fault = Fault(f"Debezium is behind: it is not reading its replication slot, and {gap}")
-        report(str(fault or _why_unconfirmed(slot)))
+            if not fault and time.monotonic() >= explain_at:
+                gap, explain_at = await _explain_gap(backend), time.monotonic() + _EXPLAIN_SECONDS
+        report(str(fault or _why_unconfirmed(slot) + gap))
         await asyncio.sleep(pause)
         pause = min(pause * 1.2, longest)
+
+
+async def _explain_gap(backend: Backend) -> str:
+    """Return a sentence to append, or nothing."""
+    with suppress(TimeoutError):
+        if fault := await asyncio.wait_for(offset_fault(backend.capture, backend.settings), _EXPLAIN_SECONDS):
+            return f". Capture has a gap: {fault}"
+    gap = (await backend.capture.condition()).gap
+    return f". Capture has a gap: {gap}" if gap else ""
 
 
 def _why_unconfirmed(slot: Slot | None) -> str:

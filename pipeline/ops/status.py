@@ -8,7 +8,7 @@ from pipeline.errors import FanlineError, Refused, Unavailable
 from pipeline.ops.health import OLDEST_HEARTBEAT, LaneStatus, Service, SlotStatus, Status, problems_in
 from pipeline.ops.letters import letter_spans
 from pipeline.ops.mappings import mapping_problems
-from pipeline.ops.reviving import OFFSET_AHEAD, is_offset_ahead
+from pipeline.ops.reviving import offset_fault
 from pipeline.settings import Settings
 from pipeline.stages.lanes import lanes
 from pipeline.stores.backend import Backend
@@ -16,7 +16,6 @@ from pipeline.stores.kafka.backlogs import age_of, backlogs, newest
 from pipeline.stores.kafka.broker import Broker, open_broker
 from pipeline.stores.kafka.connect import Connect
 from pipeline.stores.kafka.names import TopicNames
-from pipeline.stores.postgres.capture import Fault
 from pipeline.stores.postgres.controls import Controls, Span
 from pipeline.stores.redis.server_facts import plain_client
 from schemas import debezium
@@ -49,7 +48,7 @@ class Monitor:
             await self._leave_kafka()
         elif status.has_measured("postgres"):
             status.services[0] = await _probe("postgres", self._ask_both, status)
-        if status.gap and status.connector == "RUNNING" and not self._settings.cdc_slot:
+        if status.gap and not status.capture_fault and status.has_measured("connect"):
             await _probe("connect", self._ask_offset, status)
         status.problems = problems_in(status)
         return status
@@ -104,8 +103,8 @@ class Monitor:
 
     async def _ask_offset(self, status: Status) -> None:
         assert self._backend
-        if not status.capture_fault and await is_offset_ahead(self._backend.capture, Connect(self._settings)):
-            status.capture_fault = str(Fault(OFFSET_AHEAD))
+        if fault := await offset_fault(self._backend.capture, self._settings):
+            status.capture_fault = str(fault)
 
     async def _heartbeat_age(self, broker: Broker) -> float | None:
         """From its commit, since a connector that is far behind delivers old heartbeats all the time."""

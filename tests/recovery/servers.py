@@ -5,6 +5,7 @@ import os
 import pwd
 import shutil
 import socket
+import struct
 import subprocess
 import tempfile
 from contextlib import asynccontextmanager
@@ -73,6 +74,23 @@ class Server:
             return await connection.fetchval(statement)
         finally:
             await connection.close()
+
+    async def confirm(self, name, position):
+        """Confirm a position for a namespace's slot, as Connect does when it flushes an offset from before a failover."""
+        reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
+
+        def send(kind, body):
+            writer.write(kind + struct.pack("!I", len(body) + 4) + body)
+
+        send(b"", struct.pack("!HH", 3, 0) + f"user\0postgres\0database\0{name}\0replication\0database\0\0".encode())
+        send(
+            b"Q",
+            f"START_REPLICATION SLOT {name} LOGICAL 0/0 (proto_version '1', publication_names '{name}')\0".encode(),
+        )
+        send(b"d", b"r" + struct.pack("!qqqq?", position, position, position, 0, False))
+        send(b"X", b"")
+        await reader.read()
+        writer.close()
 
 
 class Cluster:

@@ -6,10 +6,13 @@ from pipeline.ops.doctor import postgres as doctor
 from pipeline.ops.install import Options, install
 from pipeline.stores.kafka.connect import Connect
 from pipeline.stores.postgres.server import describe_server
+from tests.mapping.footprint import until_unread
 from tests.recovery.checks import assert_recovered, problems, until_gap
 from tests.recovery.servers import run, running_cluster
 from tests.support.site import Site
 from tests.support.waiting import assert_wait_fails, eventually
+
+SKIP_A_SEGMENT = "SELECT pg_logical_emit_message(false, 'filler', ''), pg_switch_wal()"
 
 
 @pytest.fixture(scope="module")
@@ -34,13 +37,9 @@ async def site(stack, cluster, tmp_path_factory):
         await site.close()
 
 
-async def write_wal(site, megabytes):
-    await site.db.execute("SELECT pg_logical_emit_message(false, 'filler', repeat('x', $1))", megabytes << 20)
-
-
 async def write_what_will_be_lost(site):
     """Kafka, Redis and Connect's offset get ahead of every copy, in posts, modes and the epoch."""
-    await write_wal(site, 20)
+    await site.db.execute(SKIP_A_SEGMENT)
     await site.db.execute(f"INSERT INTO {site.name}.modes (author_id, pulled, pinned) VALUES (2, true, true)")
     await site.post(2, 3)
     await site.backend.ledger.raise_epoch("a test")
@@ -61,7 +60,7 @@ async def findings(site, check):
 
 async def test_init_brings_an_older_slot_to_failover_and_keeps_its_changes(site):
     await Connect(site.settings).stop_and_forget()
-    await eventually(lambda: site.db.fetchval("SELECT NOT active FROM pg_replication_slots"))
+    await until_unread(site)
     await site.db.execute("SELECT pg_drop_replication_slot($1)", site.name)
     await site.db.execute("SELECT pg_create_logical_replication_slot($1, 'pgoutput')", site.name)
     (post,) = await site.post(2)
@@ -90,18 +89,30 @@ async def test_a_failover_to_a_standby_that_lacks_the_last_commits_needs_no_oper
     assert (await site.backend.capture.slot()).failover
 
 
-async def test_a_worker_replaces_a_slot_that_is_ahead_of_a_restored_data_folder(site, cluster):
+async def test_a_restored_data_folder_is_named_and_needs_only_init(site, cluster):
     copy = await cluster.cold_copy()
     await write_what_will_be_lost(site)
     await site.stop_workers()
     await replace_primary(site, cluster, copy)
     await site.post(2, 5)
-    await Connect(site.settings).restart_failed()
     assert "went back in time" in await problems(site)
-    await assert_wait_fails(site, "went back in time", 1)
-    assert (await site.backend.capture.slot()).ahead
+    await assert_wait_fails(site, "went back in time")
+    assert (await site.reader.read(1)).source == "stale"
+    await site.init()
     await site.start_worker()
     await assert_recovered(site)
+
+
+async def test_a_worker_replaces_a_slot_that_is_confirmed_past_the_end_of_the_wal(site, cluster):
+    await Connect(site.settings).stop()
+    await until_unread(site)
+    await cluster.primary.confirm(site.name, 1 << 40)
+    await site.post(2)
+    assert "slot is ahead of its WAL" in await problems(site)
+    await assert_wait_fails(site, "slot is ahead of its WAL", 0.5)
+    await Connect(site.settings).resume()
+    await assert_recovered(site)
+    assert (await site.backend.capture.slot()).failover
 
 
 async def test_a_restored_server_that_has_written_past_the_offset_is_noticed(site, cluster):
@@ -110,7 +121,8 @@ async def test_a_restored_server_that_has_written_past_the_offset_is_noticed(sit
     await cluster.primary.stop()
     await copy.start()
     await run("psql", copy.url(site.name), "-c", "INSERT INTO posts (author_id) SELECT 2 FROM generate_series(1, 5)")
-    await copy.value("SELECT pg_logical_emit_message(false, 'filler', repeat('x', 30 << 20))")
+    for _ in range(2):
+        await copy.value(SKIP_A_SEGMENT)
     await copy.control("stop")
     await replace_primary(site, cluster, copy)
     await until_gap(site)

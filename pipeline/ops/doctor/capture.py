@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pipeline.errors import FanlineError, Refused
 from pipeline.ops.doctor.findings import INIT, Finding, ok, problem, warning
 from pipeline.ops.foreign import check_records
+from pipeline.ops.reviving import offset_fault
 from pipeline.settings import Settings
 from pipeline.stores.kafka.broker import Broker, open_broker
 from pipeline.stores.kafka.connect import Connect
@@ -59,8 +60,11 @@ async def check_heartbeat(db: Database, layout: Layout, settings: Settings, pati
         return []
     ledger, found = Ledger(db, settings.namespace, layout.rules), []
     with suppress(Refused):  # other checks report a missing grant, or a schema of another release
-        _, fault, gap = await Capture(db, ledger, layout, settings).condition()
-        if gap and not fault:
+        capture = Capture(db, ledger, layout, settings)
+        _, fault, gap = await capture.condition()
+        if gap and not fault:  # the checks of the slot and the publication report a fault
+            if fault := await offset_fault(capture, settings):
+                return [problem("connector offset", fault.cause, INIT)]
             found.append(warning("gap", f"pages are stale until changes flow again: {gap}", INIT))
     slot = await find_slot(db, settings.slot)
     return found + (await _check_flow(db, ledger, settings, patience) if slot and slot.active else [])
