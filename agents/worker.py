@@ -73,6 +73,7 @@ class Worker:
         backend = await Backend.open(settings, connections=2 * len(self._lanes) + 2)
         try:
             await self._heed_pauses(backend)
+            await backend.report_as("worker")
             async with open_broker(settings) as broker:
                 own = [topic.under(settings.namespace) for topic in Topic]
                 await broker.partitions_of({*own, *(topic for lane in self._lanes for topic in lane.topics)})

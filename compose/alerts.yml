@@ -14,7 +14,10 @@ groups:
 
       - alert: FanlineBackgroundLate
         expr: |
-          max by (stage) (fanline_lane_oldest_age_seconds{stage=~"bulk|follows|backfill|cleanup"}) > 300
+          (
+            max by (stage) (fanline_lane_oldest_age_seconds{stage=~"bulk|follows|backfill|cleanup"}) > 300
+            or max by (stage) (fanline_lane_oldest_age_seconds{stage=~"imports"}) > 3600
+          )
           unless max by (stage) (fanline_lane_paused) == 1
         for: 5m
         labels: { severity: warning }

@@ -31,6 +31,7 @@ class Waiter:
         """Each stage's end offsets are taken only after all that feeds it has passed."""
         known, started = lanes(backend.settings), await backend.ledger.now()
         self._paused = (await backend.ledger.state()).paused
+        await backend.notice_rule_changes()
         modes = await backend.ledger.modes_version()
         await pass_slot(backend, self._report, pause=self._pause)
         await self._pass_lane(broker, known["posts"])

@@ -68,7 +68,7 @@ class Backend:
         return backend
 
     async def report_as(self, kind: str) -> None:
-        """List this process and its mapping for `fanline status`, until `close`. `follow_migrations` keeps it listed."""
+        """List this process and its mapping for `fanline status`. `follow_migrations` keeps it listed."""
         await self.processes.report(self._checked_at, kind)
 
     async def follow_migrations(self) -> bool:

@@ -167,7 +167,7 @@ async def test_a_large_chunk_is_announced_in_bounded_events(shared):
     await shared.add_users([400])
     (post,) = await shared.post(400)
     users = list(range(10_000, 10_001 + 2 * MOST_USER_IDS))
-    records, _ = await announce(shared.backend, [News(int(post), None, users)])
+    records = await announce(shared.backend, [News(int(post), None, users)], replaying=False)
     lists = [json.loads(each.value)["user_ids"] for each in records]
     assert [len(each) for each in lists] == [MOST_USER_IDS, MOST_USER_IDS, 1]
     assert [int(user) for each in lists for user in each] == users

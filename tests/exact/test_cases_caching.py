@@ -87,8 +87,8 @@ async def test_users_who_never_read_cost_no_keys_on_any_path(site, ids):
     await site.db.execute("INSERT INTO posts (author_id, created_at) VALUES ($1, now() + '1 day')", author)
     outbox = Outbox(site.settings)
     for lane in lanes(site.settings).values():
-        records = await site.records(lane.topics[0].removeprefix(f"{site.name}."))
-        await process(lane.stage(lane.name, site.backend, outbox, replaying=True), records)
+        if records := await site.records(lane.topics[0].removeprefix(f"{site.name}.")):
+            await process(lane.stage(lane.name, site.backend, outbox, replaying=True), records)
     await outbox.close()
     await site.wait()
     for key in await keys_of(site):

@@ -61,7 +61,8 @@ async def test_edits_and_counters_cost_no_fan_out_and_no_event(site, cast):
     await site.wait(150)
     full = await site.db.fetchval("SELECT relreplident = 'f' FROM pg_class WHERE relname = 'posts'")
     counts = [len(await messages(site, lane, post_id=post)) for lane in (Topic.CHUNKS, Topic.BULK, Topic.CLEANUP)]
-    assert counts == [1, 0 if full else 1, 0]
+    assert counts == [1, 0, 0]
+    assert len(await messages(site, Topic.IMPORTS, post_id=post)) <= (0 if full else 1)
     assert await messages(site, Topic.FEED_UPDATES, post_id=post) == events
     assert (await site.reader.read(cast.reader)).items[0]["body"] == "edit 10000"
 

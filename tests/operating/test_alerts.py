@@ -16,6 +16,7 @@ from tests.operating.monitoring import ALERTS, ROOT, RULES, TARGETS
 HEALTHY = {
     **{f'fanline_lane_oldest_age_seconds{{stage="{stage}"}}': "3x60" for stage in ("deliver", "cleanup")},
     'fanline_lane_oldest_age_seconds{stage="bulk"}': "120x60",
+    'fanline_lane_oldest_age_seconds{stage="imports"}': "1800x60",
     'fanline_lane_oldest_age_seconds{stage="posts"}': "0x20 90 0x39",
     'fanline_lane_backlog_records{stage="deliver"}': "2000000x60",
     'fanline_lane_paused{stage="cleanup"}': "0x60",
@@ -39,6 +40,7 @@ CLEANUP_LATE = {'fanline_lane_oldest_age_seconds{stage="cleanup"}': "600x60"}
 FAULTS = [
     ({}, None, ""),
     ({'fanline_lane_oldest_age_seconds{stage="deliver"}': "45x60"}, "PostsLate", 'stage="deliver"'),
+    ({'fanline_lane_oldest_age_seconds{stage="imports"}': "4000x60"}, "BackgroundLate", 'stage="imports"'),
     (CLEANUP_LATE, "BackgroundLate", 'stage="cleanup"'),
     (CLEANUP_LATE | {'fanline_lane_paused{stage="cleanup"}': "1x60"}, "LanePaused", 'stage="cleanup"'),
     ({"fanline_heartbeat_age_seconds": "0+60x60"}, "CaptureStalled", ""),

@@ -76,7 +76,7 @@ class Server:
             await connection.close()
 
     async def confirm(self, name, position):
-        """Confirm a position for a namespace's slot, as Connect does when it flushes an offset from before a failover."""
+        """Confirm a position for a slot, as Connect does when it flushes an offset from before a failover."""
         reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
 
         def send(kind, body):

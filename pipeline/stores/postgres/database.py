@@ -94,6 +94,10 @@ class Database:
         finally:
             await self._release(connection)
 
+    async def reconnect(self) -> None:
+        """Replace each connection before its next use, and with it the plans that it has prepared."""
+        await self._pool.expire_connections()
+
     def close(self) -> None:
         self._pool.terminate()
 

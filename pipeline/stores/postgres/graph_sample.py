@@ -14,6 +14,7 @@ from pipeline.rules.ids import Id
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.follow_sample import tally
 from pipeline.stores.postgres.fragments import Fragments, equals
+from pipeline.stores.postgres.guards import FailClosed
 
 _MOST_POSTS = 200
 _MOST_FOLLOWED = 5000
@@ -38,7 +39,7 @@ class Posting(NamedTuple):
 
 class GraphSample:
     def __init__(self, db: Database, sql: Fragments, percent: float) -> None:
-        self._db, self._sql, self._percent = db, sql, percent
+        self._db, self._sql, self._percent = FailClosed(db, sql), sql, percent
         self._accounts = f"unnest($1::{sql.user_type}[]) WITH ORDINALITY _a (_id, _n)"
 
     async def draw(self, column: str, count: int) -> list[Drawn]:

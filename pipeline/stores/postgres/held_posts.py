@@ -15,6 +15,9 @@ from pipeline.stores.postgres.guards import FailClosed
 _DRAFT_DAYS = 90
 _CLAIM_SECONDS = 5  # after which the posts that a dead worker claimed go to another
 
+# The value always changes, so that a claim in progress notices, and never grows, so that `wait` cannot miss the post.
+_WAKE = "check_at = least(_h.check_at - interval '1 microsecond', clock_timestamp())"
+
 
 class Claim(NamedTuple):
     """A held post that one worker may act on. `check_at` and `claimed_until` tell whether it has changed since."""
@@ -47,13 +50,13 @@ class HeldPosts:
             await self._db.rows(
                 f"""{self._insert} SELECT DISTINCT {sql.id}::text, now(), {self._rules} FROM {sql.posts_with_authors}
                     WHERE {sql.id} = ANY ($1::{self._ids}) AND {sql.user_visible} ORDER BY 1
-                    ON CONFLICT (post_id) DO UPDATE SET check_at = clock_timestamp(), claimed_until = NULL""",
+                    ON CONFLICT (post_id) DO UPDATE SET {_WAKE}, claimed_until = NULL""",
                 posts,
             )
 
     async def wake(self, posts: Sequence[Id]) -> bool:
         """Have these posts looked at again, because they have changed. Returns whether any of them is held."""
-        statement = f"""UPDATE {self._table} SET check_at = clock_timestamp()
+        statement = f"""UPDATE {self._table} _h SET {_WAKE}
             WHERE post_id = ANY ($1::{self._ids}::text[]) RETURNING true"""
         return bool(posts and await self._db.value(statement, posts))
 
@@ -106,7 +109,7 @@ class HeldPosts:
             f"""DELETE FROM {table} _h WHERE rules <> {self._rules} AND check_at IS NULL
                 AND EXISTS ({post} AND {sql.candidate} AND {sql.due} OFFSET 0)""",
             f"UPDATE {table} SET rules = {self._rules} WHERE rules <> {self._rules}",
-            f"""UPDATE {table} _h SET check_at = clock_timestamp() WHERE NOT EXISTS ({post} OFFSET 0)
+            f"""UPDATE {table} _h SET {_WAKE} WHERE NOT EXISTS ({post} OFFSET 0)
                 OR EXISTS ({post} AND {sql.candidate} AND _h.check_at IS DISTINCT FROM {sql.due_at} OFFSET 0)""",
         ):
             await self._db.rows(statement)
