@@ -1,4 +1,4 @@
-"""Notify everyone who can see a new post, once.
+"""Notify everyone who can see a new post, once, except its author.
 
     python notify.py http://127.0.0.1:8080 notifications.db
 
@@ -44,14 +44,15 @@ async def audience(http: aiohttp.ClientSession, post: str) -> AsyncIterator[list
         cursor = page["next_cursor"]
 
 
-async def notify(db: sqlite3.Connection, http: aiohttp.ClientSession, post: str) -> None:
+async def notify(db: sqlite3.Connection, http: aiohttp.ClientSession, post: str, author: str) -> None:
     """`finished` keeps a replay from telling those who followed later about an old post."""
     if db.execute("SELECT 1 FROM finished WHERE post_id = ?", [post]).fetchone():
         return
     async for users in audience(http, post):
+        others = [user for user in users if user != author]  # under `own_posts`, the author is in the audience
         with db:
             new = [
-                u for u in users if db.execute("INSERT OR IGNORE INTO notifications VALUES (?, ?)", [post, u]).rowcount
+                u for u in others if db.execute("INSERT OR IGNORE INTO notifications VALUES (?, ?)", [post, u]).rowcount
             ]
         for user in new:
             print(f"user {user}: new post {post}", flush=True)
@@ -74,7 +75,8 @@ async def main(server: str, database: str) -> None:
     async with consumer, aiohttp.ClientSession(server, headers=headers) as http:
         async for record in consumer:
             if ("ce_type", b"fanline.post.published") in record.headers:
-                await notify(db, http, json.loads(record.value)["post_id"])
+                event = json.loads(record.value)
+                await notify(db, http, event["post_id"], event["author_id"])
                 await consumer.commit()
 
 

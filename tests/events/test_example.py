@@ -16,7 +16,7 @@ EXAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "notify.py"
 
 
 async def test_each_user_is_notified_once_through_a_worker_crash_and_a_replay(new_site, tmp_path):
-    site = await new_site(api_token="secret", partitions=1)
+    site = await new_site(api_token="secret", partitions=1, config="[mapping]\nown_posts = true")
     audiences = {1: [10, 11], 2: list(range(20, 29)), 3: list(range(100, 1300))}
     for author, users in audiences.items():
         await site.follow(users, author)
