@@ -18,6 +18,10 @@ from pipeline.errors import UsageError
 from pipeline.settings import Settings, Variables
 
 _LARGEST_FILE = 1 << 20
+_MAX_ERRORS = 20
+_MAX_QUOTED = 100
+# tomllib takes quadratic time over the parts of a dotted key. No setting has more than four.
+_ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}""")
 
 
 def load_settings(path: str | Path | None = None) -> Settings:
@@ -31,7 +35,10 @@ def load_settings(path: str | Path | None = None) -> Settings:
         name = str(error).split('"')[1].upper()
         raise UsageError(f'FANLINE_{name} takes a JSON object, such as {{"key": 1}}: {error.__cause__}') from None
     except ValidationError as error:
-        raise UsageError("\n".join(_explain(each, variables, path) for each in error.errors())) from None
+        lines = [_explain(each, variables, path) for each in error.errors()[:_MAX_ERRORS]]
+        if (more := error.error_count() - len(lines)) > 0:
+            lines.append(f"There are {more:,} more mistakes.")
+        raise UsageError("\n".join(lines)) from None
 
 
 def nearest(name: str, known: Iterable[str]) -> str:
@@ -43,7 +50,7 @@ def nearest(name: str, known: Iterable[str]) -> str:
 
 def meant(name: str, known: Iterable[str], alike: float) -> str | None:
     """The closest of the `known` names, if it is at least this much alike, from 0 to 1."""
-    return next(iter(difflib.get_close_matches(name, known, n=1, cutoff=alike)), None)
+    return next(iter(difflib.get_close_matches(name[:_MAX_QUOTED], known, n=1, cutoff=alike)), None)
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -52,21 +59,39 @@ def _read(path: Path) -> dict[str, Any]:
             text = file.read(_LARGEST_FILE + 1)
         if len(text) > _LARGEST_FILE:
             raise UsageError(f"{path}: a settings file holds at most {_LARGEST_FILE:,} characters.")
-        values = tomllib.loads(text)
     except OSError as error:
         raise UsageError(f"cannot read the settings file {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8, as TOML must be. Save it as UTF-8.") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid TOML: {error}.{_odd_character(text, str(error))}") from None
+    values = _parse(text, path)
     for key in values.keys() - Settings.model_fields.keys():
-        raise UsageError(f"{path}: `{key}` is not a setting. {nearest(key, Settings.model_fields)}")
+        raise UsageError(f"{path}: `{_shortened(key)}` is not a setting. {nearest(key, Settings.model_fields)}")
     return values
+
+
+def _parse(text: str, path: Path) -> dict[str, Any]:
+    if found := _ENDLESS_KEY.search(text):
+        line = text.count("\n", 0, found.start()) + 1
+        raise UsageError(f"{path}: the key at line {line} has too many dots to be a setting.")
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        reason = _shortened(str(error))
+        raise UsageError(f"{path} is not valid TOML: {reason}.{_odd_character(text, reason)}") from None
+    except RecursionError:
+        raise UsageError(f"{path}: a value is nested too deeply to be a setting.") from None
+    except ValueError:  # Python's limit on the digits of an integer
+        raise UsageError(f"{path}: a number has too many digits to be a setting.") from None
+
+
+def _shortened(text: str, limit: int = _MAX_QUOTED) -> str:
+    """Return the text, without its middle if it is too long to quote in an error."""
+    return text if len(text) <= limit else f"{text[: limit // 2]}...{text[-limit // 2 :]}"
 
 
 def _odd_character(text: str, error: str) -> str:
     """Word processors and web pages bring quotes and spaces that look right. The line may hold a secret."""
-    for line, column in re.findall(r"at line (\d+), column (\d+)", error):
+    for line, column in re.findall(r"at line (\d+), column (\d+)\)$", error):
         if not (found := text.split("\n")[int(line) - 1][int(column) - 1 : int(column)]).isascii():
             return f" There is a {unicodedata.name(found, 'special character').lower()} there: type the plain one."
     return ""
@@ -83,8 +108,8 @@ def _refuse_misspelt_variables() -> None:
 
 
 def _explain(error: ErrorDetails, variables: dict[str, Any], path: str | Path | None) -> str:
-    steps = [str(step) for step in error["loc"]]
-    message = error["msg"].removeprefix("Value error, ")
+    steps = [_shortened(str(step)) for step in error["loc"]]
+    message = _shortened(error["msg"].removeprefix("Value error, "), 4 * _MAX_QUOTED)
     if not steps:
         return message
     place = f"FANLINE_{steps[0].upper()}" if steps[0] in variables else f"{path}: `{'.'.join(steps)}`"

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, FilePath, SecretStr, ValidationInfo, field_validator, model_validator
+from pydantic import Field, SecretStr, ValidationInfo, field_validator, model_validator
+from pydantic.fields import FieldInfo
 from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 
 from pipeline.errors import UsageError
@@ -29,6 +30,12 @@ class Variables(EnvSettingsSource):
             del values["worker_port"]
         return values
 
+    def decode_complex_value(self, field_name: str, field: FieldInfo, value: Any) -> Any:
+        try:
+            return super().decode_complex_value(field_name, field, value)
+        except RecursionError:
+            raise ValueError("it is nested too deeply") from None
+
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
@@ -43,11 +50,12 @@ class Settings(BaseSettings):
     redis_url: SecretStr | None = None
     redis_cluster: bool = False
     connect_url: SecretStr | None = None
-    connect_ca_file: FilePath | None = None
+    connect_ca_file: Path | None = None
+    connect_secrets_dir: Path | None = None
 
     kafka_brokers: str | None = None
     kafka_tls: bool = False
-    kafka_ca_file: FilePath | None = None
+    kafka_ca_file: Path | None = None
     kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
     kafka_username: str | None = None
     kafka_password: SecretStr | None = None
@@ -61,7 +69,7 @@ class Settings(BaseSettings):
     feed_ttl: int = Field(2_592_000, ge=1, le=10**9)
     chunk_size: int = Field(5000, ge=1, le=1_000_000)
     pull_above: int = Field(100_000, ge=0, le=10**15)
-    push_below: int = Field(80_000, ge=0)
+    push_below: int = Field(80_000, ge=0, le=10**15)
     pull_above_daily_writes: int = Field(5_000_000, ge=1, le=10**18)
 
     announce_within_hours: float = Field(24, ge=0.1, le=10**7)
