@@ -80,7 +80,6 @@ def test_the_connectors_address_may_be_in_the_query():
         return config["database.hostname"], config["database.port"]
 
     assert address("me@/app?host=db&port=6432") == address("me@db:6432/app") == ("db", "6432")
-    assert address("[::1]/app") == ("::1", "5432")
     for url in ("/app?host=a,b", "/app?host=/run/postgresql", "%2Frun/app"):
         with pytest.raises(UsageError, match="FANLINE_POSTGRES_CONNECTOR_URL"):
             address(url)

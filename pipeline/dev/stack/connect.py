@@ -3,11 +3,13 @@
 from contextlib import closing
 from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException
+from pathlib import Path
 
 from pipeline.dev.stack import jars
 from pipeline.dev.stack.jvm import JvmService
 from pipeline.dev.stack.plan import HOST
 from pipeline.dev.stack.service import PROBE_SECONDS
+from pipeline.stores.kafka.connect_secrets import placeholder_for
 
 _JSON = "org.apache.kafka.connect.json.JsonConverter"
 
@@ -15,7 +17,14 @@ _JSON = "org.apache.kafka.connect.json.JsonConverter"
 class Connect(JvmService):
     stop_seconds = 10
 
+    @property
+    def secrets(self) -> Path:
+        """The folder of the passwords that connectors name instead of holding. It is all that the provider may read."""
+        return self.folder / "secrets"
+
     def launch(self) -> None:
+        self.secrets.mkdir(mode=0o700, exist_ok=True)
+        placeholder_for(self.plan.postgres_password, self.secrets)
         properties = self.write_properties(self._settings())
         self.detach(self.java("org.apache.kafka.connect.cli.ConnectDistributed", properties))
 
@@ -44,6 +53,9 @@ class Connect(JvmService):
             "status.storage.topic": "connect-status",
             "status.storage.replication.factor": 1,
             "status.storage.partitions": 1,
+            "config.providers": "directory",
+            "config.providers.directory.class": "org.apache.kafka.common.config.provider.DirectoryConfigProvider",
+            "config.providers.directory.param.allowed.paths": self.secrets,
             "offset.flush.interval.ms": 100,
             "connector.client.config.override.policy": "All",
             # A killed worker's successor gets the tasks as soon as the old session expires.

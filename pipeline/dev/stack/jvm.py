@@ -13,7 +13,6 @@ _FLAGS = (
     "-XX:TieredStopAtLevel=1",
     "-XX:-UsePerfData",  # a killed JVM would leave its file in /tmp
     "-XX:+ExitOnOutOfMemoryError",
-    "-Djava.net.preferIPv4Stack=true",
     "-Dorg.slf4j.simpleLogger.showDateTime=true",
     "-Dorg.slf4j.simpleLogger.dateTimeFormat=yyyy-MM-dd'T'HH:mm:ss.SSSXXX",
 )

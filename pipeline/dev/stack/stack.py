@@ -58,7 +58,9 @@ class Stack:
                     service.finish_stopping()
 
     def env(self) -> dict[str, str]:
-        return Plan.load(self.directory).env()
+        plan = Plan.load(self.directory)
+        secrets = Connect("connect", self.directory, plan).secrets  # it exists once Connect has its config provider
+        return plan.env() | ({"FANLINE_CONNECT_SECRETS_DIR": str(secrets)} if secrets.is_dir() else {})
 
     def pids(self) -> dict[str, int]:
         services = self._services(SERVICES) if Plan.exists(self.directory) else []

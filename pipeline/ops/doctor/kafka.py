@@ -18,6 +18,7 @@ _NEVER = -1
 
 async def check_topics(settings: Settings) -> list[Finding]:
     names = TopicNames(settings)
+    names.check_distinct()
     specs, captured = names.specs(), [names.posts, names.follows, names.heartbeat]
     wanted = dict.fromkeys([*(spec.name for spec in specs), *captured])
     async with open_broker(settings) as broker:

@@ -12,6 +12,8 @@ from pipeline.settings import Settings
 from pipeline.stores.kafka.mended import mend_connections
 
 LARGEST_RECORD = 16 << 20
+# Hosted brokers cap `max.message.bytes` by policy, so `init` gives a topic the first of these that is accepted.
+RECORD_LIMITS = (LARGEST_RECORD, 8 << 20, 4 << 20, 2 << 20, 1 << 20, 1_000_000)
 REQUEST_TIMEOUT_MS = 15_000
 
 # These pass by themselves or with a new client, though aiokafka does not mark them as retriable.
@@ -46,6 +48,8 @@ _OWN_FAULT = (
     errors.InvalidTopicError,
     errors.KafkaConfigurationError,
 )
+
+REJECTED_CONFIG = (errors.PolicyViolationError.errno, errors.InvalidConfigurationError.errno)
 
 mend_connections()
 

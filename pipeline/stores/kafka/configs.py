@@ -7,11 +7,10 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import for_code
 
 from pipeline.errors import FanlineError
-from pipeline.stores.kafka.client import translate_errors
-from pipeline.stores.kafka.names import TopicSpec
+from pipeline.stores.kafka.client import RECORD_LIMITS, REJECTED_CONFIG, translate_errors
+from pipeline.stores.kafka.names import RECORD_SIZE, TopicSpec
 
 _RETENTION = "retention.ms"
-_SIZE = "max.message.bytes"
 _SET_ON_THE_TOPIC = 1  # Kafka's ConfigSource
 
 
@@ -20,19 +19,26 @@ async def update_configs(admin: AIOKafkaAdminClient, specs: Iterable[TopicSpec],
 
     AlterConfigs replaces all of a topic's own settings, so the others are sent back with these.
     """
-    wanted = {spec.name: spec.config for spec in specs}
+    wanted = {spec.name: spec for spec in specs}
     if not wanted:
         return
     with translate_errors():
-        changed = []
-        for name, own in (await own_configs(admin, list(wanted))).items():
-            due = {_SIZE: _SIZE not in own, _RETENTION: retention}
-            config = own | {key: value for key, value in wanted[name].items() if due.get(key)}
-            if config != own:
-                changed.append(ConfigResource(ConfigResourceType.TOPIC, name, config))
-        for response in await admin.alter_configs(changed) if changed else ():
-            for code, message, _, name in response.resources:
-                _check(code, message, f"change the settings of {name}")
+        owns = await own_configs(admin, list(wanted))
+        for size in RECORD_LIMITS:
+            changed = []
+            for name, own in owns.items():
+                due = {RECORD_SIZE: RECORD_SIZE not in own, _RETENTION: retention}
+                config = own | {
+                    key: value for key, value in wanted[name].limited_to(size).config.items() if due.get(key)
+                }
+                if config != own:
+                    changed.append(ConfigResource(ConfigResourceType.TOPIC, name, config))
+            responses = await admin.alter_configs(changed) if changed else ()
+            results = [result for response in responses for result in response.resources]
+            if not any(code in REJECTED_CONFIG for code, *_ in results):
+                break
+        for code, message, _, name in results:
+            _check(code, message, f"change the settings of {name}")
 
 
 async def own_configs(admin: AIOKafkaAdminClient, topics: list[str]) -> dict[str, dict[str, str]]:

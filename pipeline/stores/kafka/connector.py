@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import quote
 
 from pipeline.errors import UsageError
 from pipeline.settings import Settings
 from pipeline.stores.kafka.client import LARGEST_RECORD
+from pipeline.stores.kafka.connect_secrets import placeholder_for
 from pipeline.stores.kafka.names import TopicNames
 from pipeline.stores.postgres import ledger
-from pipeline.stores.postgres.provision import connector_url, role_in
+from pipeline.stores.postgres.provision import admin_url, connector_url
 from pipeline.stores.postgres.publications import published_tables
+from pipeline.stores.postgres.urls import parse_url
 
 HIDDEN = "********"
 _JSON = "org.apache.kafka.connect.json.JsonConverter"
@@ -37,6 +38,31 @@ _FIXED = {
     "value.converter.schemas.enable": "false",
     "value.converter.replace.null.with.default": "false",
 }
+# Debezium parses the text that Postgres prints, holds its connections for ever, and writes the heartbeat.
+# These override whatever the server, the database or the role has set.
+_SESSION = " ".join(
+    f"-c {setting}"
+    for setting in (
+        "bytea_output=hex",
+        "DateStyle=ISO",
+        "IntervalStyle=postgres",
+        "extra_float_digits=3",
+        "lc_monetary=C",
+        "statement_timeout=0",
+        "lock_timeout=0",
+        "idle_session_timeout=0",
+        "idle_in_transaction_session_timeout=0",
+        "default_transaction_read_only=off",
+        r"default_transaction_isolation=read\ committed",
+    )
+)
+# The JDBC driver's names for libpq's options.
+_JDBC_NAMES = {
+    **{name: name for name in ("sslmode", "sslrootcert", "sslcert", "sslkey", "sslpassword", "sslfactory")},
+    "sslnegotiation": "sslNegotiation",
+    "channel_binding": "channelBinding",
+    "gssencmode": "gssEncMode",
+}
 
 
 def capture_config(
@@ -47,6 +73,7 @@ def capture_config(
     columns = zip(tables, (post_columns, follow_columns, ("author_id", "pulled"), ("single", "beat_at")), strict=True)
     return {
         **_FIXED,
+        **_routing(names),
         "database.dbname": database,
         "slot.name": namespace,
         "publication.name": namespace,
@@ -63,29 +90,61 @@ def without_secrets(config: dict[str, str]) -> dict[str, str]:
 
 
 def connection_config(settings: Settings) -> dict[str, str]:
-    url = connector_url(settings)
-    parts = urlsplit(url)
-    options = dict(parse_qsl(parts.query))
-    host, port = _address(unquote(parts.netloc.rpartition("@")[2]) or options.get("host", ""), options.get("port"))
-    tls = {f"database.{key}": value for key, value in options.items() if key.startswith("ssl")}
+    """Return the settings with which Debezium makes the connection that Fanline would make to the connector's URL."""
+    target = parse_url(connector_url(settings))
+    (host, port, _), options = target.addresses[0], target.options
+    if len(target.addresses) > 1 or host.startswith("/"):
+        raise UsageError(
+            "Debezium needs one host and port, not a list of hosts or a Unix socket. "
+            "Set FANLINE_POSTGRES_CONNECTOR_URL to an address at which Kafka Connect reaches the primary."
+        )
+    password = target.password()
+    database = parse_url(admin_url(settings)).options["dbname"]
+    if password and settings.connect_secrets_dir:
+        password = placeholder_for(password, settings.connect_secrets_dir)
+    config = {
+        **_address(host or "localhost", port, database),
+        "database.user": options["user"],
+        "database.password": password,
+        "database.options": f"{options.get('options', '')} {_SESSION}".strip(),
+        **{f"database.{_JDBC_NAMES[name]}": value for name, value in options.items() if name in _JDBC_NAMES},
+    }
+    if config.get("database.sslrootcert") == "system":
+        del config["database.sslrootcert"]
+        config["database.sslfactory"] = "org.postgresql.ssl.DefaultJavaSSLFactory"
+    return config
+
+
+def _address(host: str, port: int, database: str) -> dict[str, str]:
+    """Return the settings that lead the JDBC driver to this database.
+
+    Debezium pastes `HOST:PORT/DATABASE` into a URL without escaping, and refuses an IPv6 address as the host. The name
+    cannot be escaped beforehand, since Debezium also looks up the slot by it. Only `driver.port` is pasted unchecked,
+    so it carries the true address, and leaves the raw name after it as a parameter that the driver ignores.
+    """
+    if ":" not in host and not re.search(r"[+%/?]", database):
+        return {"database.hostname": host, "database.port": str(port)}
+    literal = f"[{host}]" if ":" in host else host
     return {
-        "database.hostname": host,
-        "database.port": port,
-        "database.user": role_in(url) or "postgres",
-        "database.password": unquote(parts.password) if parts.password else options.get("password", ""),
-        **tls,
+        "database.hostname": "localhost" if ":" in host else host,
+        "driver.port": f"{port}/{quote(database, safe='')}?PGHOST={quote(literal, safe='')}&",
     }
 
 
-def _address(host: str, port: str | None) -> tuple[str, str]:
-    if not host.startswith("/") and "," not in f"{host}{port}":
-        with suppress(ValueError):
-            parts = urlsplit(f"//{host}")
-            return parts.hostname or "localhost", str(parts.port or port or 5432)
-    raise UsageError(
-        "Debezium needs one host and port, not a list of hosts or a Unix socket. "
-        "Set FANLINE_POSTGRES_CONNECTOR_URL to an address at which Kafka Connect reaches the primary."
-    )
+def _routing(names: TopicNames) -> dict[str, str]:
+    """Return the settings that send each table to its own topic, where Debezium's usual names would collide."""
+    routes = {f"route{number}": route for number, route in enumerate(names.routes().items())}
+    if not routes:
+        return {}
+    config = {
+        "topic.naming.strategy": "io.debezium.schema.SchemaUnicodeTopicNamingStrategy",
+        "transforms": ",".join(routes),
+    }
+    for name, (source, topic) in routes.items():
+        config[f"transforms.{name}.type"] = "org.apache.kafka.connect.transforms.RegexRouter"
+        config[f"transforms.{name}.regex"] = rf"\Q{source}\E"
+        config[f"transforms.{name}.replacement"] = topic
+    return config
 
 
 def _pattern(*names: str) -> str:

@@ -1,16 +1,23 @@
 """The full names of the topics that Debezium writes, and of every topic that `init` makes."""
 
+import hashlib
 import re
+from collections import Counter
 from typing import NamedTuple
 
-from pipeline.mapping import Table
+from pipeline.errors import UsageError
 from pipeline.settings import Settings
 from pipeline.stores.kafka.client import LARGEST_RECORD
 from schemas.topics import Topic
 
+RECORD_SIZE = "max.message.bytes"
+
+_MAX_TOPIC_LENGTH = 249
 _DEAD_LETTER_HOURS = 30 * 24
 _HEARTBEAT_HOURS = 24
-_LARGE = {"max.message.bytes": str(LARGEST_RECORD)}
+_LARGE = {RECORD_SIZE: str(LARGEST_RECORD)}
+
+Table = tuple[str, str]  # a schema and a name
 
 
 class TopicSpec(NamedTuple):
@@ -18,16 +25,25 @@ class TopicSpec(NamedTuple):
     partitions: int
     config: dict[str, str]
 
+    def limited_to(self, size: int) -> "TopicSpec":
+        """Return the spec with this record size, if it sets one at all."""
+        return self._replace(config=self.config | {RECORD_SIZE: str(size)}) if RECORD_SIZE in self.config else self
+
 
 class TopicNames:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         namespace = settings.namespace
         self.prefix = settings.cdc_topic_prefix or f"{namespace}.cdc"
-        self.posts = self._of(settings.mapping.posts)
-        self.follows = self._of(settings.mapping.follows)
-        self.modes = self._of(Table(schema=namespace, table="modes"))
-        self.heartbeat = self._of(Table(schema=namespace, table="heartbeat"))
+        mapped = [(each.schema_name, each.table) for each in (settings.mapping.posts, settings.mapping.follows)]
+        tables = [*mapped, (namespace, "modes"), (namespace, "heartbeat")]
+        self._topics = {table: self._usual(table) for table in tables}
+        # Kafka refuses a topic that differs from another only in a dot for an underscore.
+        uses = Counter(topic.replace(".", "_") for topic in self._topics.values())
+        self._colliding = [table for table in mapped if uses[self._topics[table].replace(".", "_")] > 1]
+        if settings.cdc_topic_prefix is None:
+            self._topics |= {table: f"{self._usual(table)}-{_digest(table)}" for table in self._colliding}
+        self.posts, self.follows, self.modes, self.heartbeat = (self._topics[table] for table in tables)
         self.connector_heartbeat_prefix = f"{namespace}.heartbeat"
 
     def own(self, topic: Topic) -> str:
@@ -54,8 +70,41 @@ class TopicNames:
         heartbeats = topic == f"{self.connector_heartbeat_prefix}.{captured}"
         return earlier or heartbeats or any(topic == spec.name for spec in self.specs())
 
-    def _of(self, table: Table) -> str:
-        return re.sub(r"[^A-Za-z0-9._-]", "_", f"{self.prefix}.{table.schema_name}.{table.table}")
+    def check_distinct(self) -> None:
+        """Refuse tables whose changes cannot be given a topic each."""
+        if not self._colliding:
+            return
+        tables = " and ".join(f'"{schema}"."{name}"' for schema, name in self._colliding)
+        fault = f"Debezium gives {tables} the topic name of another captured table, {self._usual(self._colliding[0])}."
+        if len(self.routes()) < len(self._topics):
+            raise UsageError(f"{fault} Rename a table.")
+        if self._settings.cdc_topic_prefix:
+            raise UsageError(f"{fault} Rename a table, or unset cdc_topic_prefix and cdc_slot to use our connector.")
+
+    def routes(self) -> dict[str, str]:
+        """If tables collide, map the names that Debezium gives when it escapes them to the topics. Otherwise none."""
+        if not self._colliding:
+            return {}
+        return {_escaped(".".join((self.prefix, *table))): name for table, name in self._topics.items()}
+
+    def _usual(self, table: Table) -> str:
+        name = _code_units(".".join((self.prefix, *table)))
+        return re.sub(r"[^A-Za-z0-9._-]", "_", name)[:_MAX_TOPIC_LENGTH]
+
+
+def _escaped(name: str) -> str:
+    """Return the name as Debezium's SchemaUnicodeTopicNamingStrategy writes it."""
+    return re.sub(r"[^A-Za-z0-9.-]", lambda found: f"_u{ord(found[0]):04x}", _code_units(name))[:_MAX_TOPIC_LENGTH]
+
+
+def _code_units(text: str) -> str:
+    """Split the characters that Java counts as two, such as emoji."""
+    encoded = text.encode("utf-16-be")
+    return "".join(chr(int.from_bytes(encoded[at : at + 2])) for at in range(0, len(encoded), 2))
+
+
+def _digest(table: Table) -> str:
+    return hashlib.sha256("\0".join(table).encode()).hexdigest()[:8]
 
 
 def _kept(hours: int) -> dict[str, str]:

@@ -7,24 +7,30 @@ from aiokafka.admin import NewPartitions, NewTopic
 from aiokafka.errors import TopicAlreadyExistsError, for_code
 
 from pipeline.concurrency import within
-from pipeline.errors import FanlineError
+from pipeline.errors import FanlineError, Refused
 from pipeline.stores.kafka.broker import Broker
-from pipeline.stores.kafka.client import translate_errors
+from pipeline.stores.kafka.client import RECORD_LIMITS, REJECTED_CONFIG, translate_errors
 from pipeline.stores.kafka.configs import update_configs
-from pipeline.stores.kafka.names import TopicSpec
+from pipeline.stores.kafka.names import RECORD_SIZE, TopicNames, TopicSpec
 
+_COPIES = 3
 _GOING_SECONDS = 10  # a client that still runs may make a deleted topic again, and then it never goes
 
 
 async def replication(broker: Broker) -> int:
     """The setting, or else three copies where there are brokers enough."""
     with translate_errors():
-        return broker.settings.replication or min(3, len((await broker.admin.describe_cluster())["brokers"]))
+        return broker.settings.replication or min(_COPIES, len((await broker.admin.describe_cluster())["brokers"]))
 
 
 async def check_brokers(broker: Broker) -> None:
     """Refuse a cluster on which the topics cannot be made. `init` calls this before it changes anything."""
-    await replication(broker)
+    names = TopicNames(broker.settings)
+    names.check_distinct()
+    specs = names.specs()
+    existing = await broker.partitions(spec.name for spec in specs)
+    if missing := [spec for spec in specs if spec.name not in existing]:
+        await _create(broker, missing, validate_only=True)
 
 
 async def create_topics(broker: Broker, specs: Iterable[TopicSpec]) -> None:
@@ -55,12 +61,43 @@ async def _until_shown(broker: Broker, topics: Collection[str], is_done: Callabl
         await asyncio.sleep(0.05)
 
 
-async def _create(broker: Broker, specs: list[TopicSpec]) -> None:
+async def _create(broker: Broker, specs: list[TopicSpec], *, validate_only: bool = False) -> None:
     copies = await replication(broker)
+    if broker.settings.replication is None and copies < _COPIES and await _has_more_brokers(broker, specs[0], copies):
+        raise Refused(
+            f"Kafka has a broker that is down, so new topics would keep a replication factor of {copies} for good. "
+            f"Start it and run `fanline init` again, or set FANLINE_REPLICATION={copies} to accept that.",
+            "kafka",
+        )
+    for size in RECORD_LIMITS:
+        failures = await _request(broker, [spec.limited_to(size) for spec in specs], copies, validate_only)
+        specs = [spec for spec in specs if spec.name in failures]
+        if not any(failures[spec.name][0] in REJECTED_CONFIG and RECORD_SIZE in spec.config for spec in specs):
+            break
+    for name, (code, message) in failures.items():
+        if code != TopicAlreadyExistsError.errno:
+            raise FanlineError(f"Kafka refused the topic {name}: {message or for_code(code).__name__}", "kafka")
+
+
+async def _has_more_brokers(broker: Broker, spec: TopicSpec, running: int) -> bool:
+    """Return whether the cluster has brokers beyond those that run, which are all that its metadata lists.
+
+    A KRaft controller places copies on registered brokers even while they are down, so a trial with one copy more
+    succeeds only if there is such a broker. Under ZooKeeper, or a strict policy, existing topics give it away.
+    """
+    with translate_errors():
+        topics = await broker.admin.describe_topics()
+    holders = {node for topic in topics for partition in topic["partitions"] for node in partition["replicas"]}
+    trial = await _request(broker, [spec.limited_to(RECORD_LIMITS[-1])], running + 1, validate_only=True)
+    return len(holders) > running or not trial
+
+
+async def _request(
+    broker: Broker, specs: list[TopicSpec], copies: int, validate_only: bool
+) -> dict[str, tuple[int, str | None]]:
+    """Ask for topics, and return the error code and message of each that is refused."""
     durable = {"min.insync.replicas": str(max(1, copies - 1))}
     topics = [NewTopic(spec.name, spec.partitions, copies, topic_configs=durable | spec.config) for spec in specs]
     with translate_errors():
-        answer = await broker.admin.create_topics(topics)
-    for name, code, message in answer.topic_errors:
-        if code not in (0, TopicAlreadyExistsError.errno):
-            raise FanlineError(f"Kafka refused the topic {name}: {message or for_code(code).__name__}")
+        answer = await broker.admin.create_topics(topics, validate_only=validate_only)
+    return {name: (code, message) for name, code, message in answer.topic_errors if code}
