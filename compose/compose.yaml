@@ -3,6 +3,8 @@
 
 x-settings: &settings
   FANLINE_POSTGRES_URL: postgresql://postgres:${POSTGRES_PASSWORD:?run make compose/.env}@postgres:5432/app
+  # The password here is Connect's placeholder for its variable POSTGRES_PASSWORD, URL-encoded.
+  FANLINE_POSTGRES_CONNECTOR_URL: postgresql://postgres:%24%7Benv%3APOSTGRES_PASSWORD%7D@postgres:5432/app
   FANLINE_REDIS_URL: redis://redis:6379
   FANLINE_KAFKA_BROKERS: kafka:9092
   FANLINE_CONNECT_URL: http://connect:8083
@@ -45,7 +47,7 @@ x-lane: &lane
 
 services:
   postgres:
-    image: postgres:15.18
+    image: postgres:15.19
     command: [postgres, -c, wal_level=logical, -c, max_slot_wal_keep_size=4GB, -c, jit=off]
     environment:
       POSTGRES_DB: app
@@ -109,6 +111,11 @@ services:
       CONNECT_STATUS_STORAGE_REPLICATION_FACTOR: "1"
       CONNECT_CONNECTOR_CLIENT_CONFIG_OVERRIDE_POLICY: All
       CONNECT_SCHEDULED_REBALANCE_MAX_DELAY_MS: "0"
+      # The connector's settings, which anyone can read, name this variable instead of holding the password.
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?run make compose/.env}
+      CONNECT_CONFIG_PROVIDERS: env
+      CONNECT_CONFIG_PROVIDERS_ENV_CLASS: org.apache.kafka.common.config.provider.EnvVarConfigProvider
+      CONNECT_CONFIG_PROVIDERS_ENV_PARAM_ALLOWLIST_PATTERN: POSTGRES_PASSWORD
     networks: [services]
     restart: unless-stopped
     depends_on:
@@ -131,7 +138,7 @@ services:
   route: { <<: *lane, command: [fanline, worker, route] }
   classify: { <<: *lane, command: [fanline, worker, classify] }
   deliver: { <<: *lane, command: [fanline, worker, deliver] }
-  bulk: { <<: *lane, command: [fanline, worker, bulk] }
+  bulk: { <<: *lane, command: [fanline, worker, bulk] } # it also runs the imports lane
   celebrity: { <<: *lane, command: [fanline, worker, celebrity] }
   follows: { <<: *lane, command: [fanline, worker, follows] }
   backfill: { <<: *lane, command: [fanline, worker, backfill] }

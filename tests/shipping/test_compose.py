@@ -19,6 +19,7 @@ from pipeline.dev.stack.kafka import Kafka
 from pipeline.dev.stack.plan import Plan
 from pipeline.settings import Settings
 from pipeline.stages.lanes import lanes
+from pipeline.stores.kafka.connector import connection_config
 
 ROOT = Path(__file__).parents[2]
 PROMETHEUS = ROOT / "compose" / "prometheus.yml"
@@ -97,11 +98,22 @@ def test_addresses_name_services(ours, services):
     assert advertised == f"PLAINTEXT://{settings['FANLINE_KAFKA_BROKERS']}"
 
 
+def test_the_connector_names_the_password_that_connect_holds(ours, services):
+    variables, connect = ours["init"]["environment"], services["connect"]["environment"]
+    urls = {name: variables[f"FANLINE_{name.upper()}"] for name in ("postgres_url", "postgres_connector_url")}
+    allowed = connect["CONNECT_CONFIG_PROVIDERS_ENV_PARAM_ALLOWLIST_PATTERN"]
+    password = connection_config(Settings(**urls))["database.password"]
+    assert password == f"${{{connect['CONNECT_CONFIG_PROVIDERS']}:{allowed}}}"
+    assert connect[allowed] == services["postgres"]["environment"]["POSTGRES_PASSWORD"]
+
+
 def test_every_lane_has_a_service_and_every_service_is_scraped(ours):
     jobs = {job["job_name"]: job for job in yaml.safe_load(PROMETHEUS.read_text())["scrape_configs"]}
     (workers,) = jobs["fanline-worker"]["dns_sd_configs"]
     assert workers["port"] == Settings().worker_port
-    for lane in lanes(Settings()):
+    named = [name for name, service in ours.items() if service["command"][1] == "worker"]
+    assert [name for name, lane in lanes(Settings()).items() if sum(lane.is_among([each]) for each in named) != 1] == []
+    for lane in named:
         assert ours[lane]["command"] == ["fanline", "worker", lane]
         assert ours[lane]["networks"]["monitoring"]["aliases"] == workers["names"]
         assert f":{workers['port']}/readyz" in ours[lane]["healthcheck"]["test"][-1]
@@ -110,7 +122,7 @@ def test_every_lane_has_a_service_and_every_service_is_scraped(ours):
         port = command[command.index(option) + 1]
         assert jobs[f"fanline-{name}"]["static_configs"] == [{"targets": [f"{name}:{port}"]}]
         assert f":{port}/" in ours[name]["healthcheck"]["test"][-1]
-    assert ours.keys() == {"init", "reader", "status", "audit", *lanes(Settings())}
+    assert ours.keys() == {"init", "reader", "status", "audit", *(lanes(Settings()).keys() & named)}
 
 
 def test_services_are_pinned_checked_and_on_loopback(written):
@@ -142,7 +154,8 @@ def test_kafka_and_debezium_are_the_local_stacks(services, tmp_path):
         return {key for key, value in settings.items() if value != str(local.get(key))}
 
     plan = Plan.draw(redis_cluster=False)
-    assert differences("connect", Connect("connect", tmp_path, plan)._settings()) == {"bootstrap.servers"}
+    connect = differences("connect", Connect("connect", tmp_path, plan)._settings())
+    assert {key for key in connect if "providers" not in key} == {"bootstrap.servers", "postgres.password"}
     places = {"listeners", "advertised.listeners", "listener.security.protocol.map", "controller.quorum.voters"}
     assert differences("kafka", Kafka("kafka", tmp_path, plan)._settings("data")) == {*places, "log.dirs"}
 

@@ -79,7 +79,7 @@ def _start(exits: AsyncExitStack, variables: Mapping[str, str], folder: Path, se
     """The server first, then the workers."""
     commands = {
         "serve": ["serve", "--port", "0"],
-        "worker": ["worker", *(stage for stage in lanes(settings) if stage not in _HEAVY_STAGES)],
+        "worker": ["worker", *(name for name, lane in lanes(settings).items() if not lane.is_among(_HEAVY_STAGES))],
         "heavy-worker": ["worker", *_HEAVY_STAGES],
     }
     variables = {**variables, "FANLINE_WORKER_PORT": "0"}

@@ -9,6 +9,7 @@ const JOBS = {
   classify: "push or pull",
   deliver: "ordinary posts",
   bulk: "large audiences",
+  imports: "old posts and backfills",
   celebrity: "pulled timelines",
   follows: "changed follows",
   backfill: "merges into feeds",
