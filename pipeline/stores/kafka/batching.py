@@ -1,11 +1,13 @@
 """Records as Kafka's batches. The producer's own `send` costs several times as much for each record."""
 
 import random
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
 from aiokafka import AIOKafkaProducer
+from aiokafka.errors import InvalidTopicError
 from aiokafka.partitioner import murmur2
 
 from pipeline.precedence import RECORDS_A_TURN, give_way
@@ -18,7 +20,7 @@ async def into_batches(
     producer: AIOKafkaProducer, records: Sequence[tuple[str, Outgoing]]
 ) -> list[tuple[str, int, Any]]:
     """Topic, partition and batch, in the order of sending. Keys go where Java's producer puts them; no key, in turn."""
-    counts = {topic: len(await producer.partitions_for(topic)) for topic in {topic for topic, _ in records}}
+    counts = {topic: await _partition_count(producer, topic) for topic in {topic for topic, _ in records}}
     batches = []
     filling: dict[tuple[str, int], Any] = {}
     for turn, (topic, (_, key, value, headers)) in enumerate(records, random.randrange(2**20)):
@@ -30,3 +32,9 @@ async def into_batches(
             batch = filling[place] = producer.create_batch()
             batches.append((*place, batch))
     return batches
+
+
+async def _partition_count(producer: AIOKafkaProducer, topic: str) -> int:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic):  # aiokafka would wait for it, as for a topic that is missing
+        raise InvalidTopicError(topic)
+    return len(await producer.partitions_for(topic))
