@@ -2,7 +2,10 @@
 
 import asyncio
 import resource
-from contextlib import suppress
+import socket
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import structlog
 from aiohttp import web
@@ -12,17 +15,68 @@ from pipeline.api.problems import problem
 from pipeline.api.requests import READER, choice
 from pipeline.errors import FanlineError
 from pipeline.live import marks
+from pipeline.live.buffers import WRITE_BYTES, Buffers
 from pipeline.live.hub import Hub, NoEvents
 from pipeline.live.stream import Stream, Update
-
-HUB = web.AppKey("hub", Hub)
-ROOM = web.AppKey("room", asyncio.Semaphore)
+from pipeline.rules.ids import Id
 
 KEEP_ALIVE_SECONDS = 15.0
 WRITE_SECONDS = 30.0
 MOST_STREAMS = 20_000
+_SOCKET_BYTES = 64 << 10  # Linux doubles it, and would otherwise let it grow to megabytes
 _SPARE_FILES = 512  # for pages and the services
 _HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+
+
+class _Room:
+    """Counts the open streams. A user may open another only while they hold fewer than are still free."""
+
+    def __init__(self, size: int) -> None:
+        self._free = size
+        self._open: Counter[Id] = Counter()
+
+    def admits(self, user: Id) -> bool:
+        return self._open[user] < self._free
+
+    @contextmanager
+    def place(self, user: Id) -> Iterator[None]:
+        self._free -= 1
+        self._open[user] += 1
+        try:
+            yield
+        finally:
+            self._free += 1
+            self._open[user] -= 1
+            if not self._open[user]:
+                del self._open[user]
+
+
+class _Writer:
+    """Writes a stream's events in pieces, each once the socket has accepted the one before."""
+
+    def __init__(self, request: web.Request, response: web.StreamResponse, stream: Stream, buffers: Buffers) -> None:
+        self._request, self._response, self._stream, self._buffers = request, response, stream, buffers
+        if transport := request.transport:
+            transport.set_write_buffer_limits(high=0)
+            with suppress(OSError):  # the client has left
+                transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
+
+    async def write(self, parts: list[bytes]) -> None:
+        """Raises TimeoutError once the client has kept it waiting for `WRITE_SECONDS` in all."""
+        clock, seconds_left = asyncio.get_running_loop().time, WRITE_SECONDS
+        for number, piece in enumerate(_pieces(parts)):
+            if number:
+                await self._buffers.wait_for_turn(self._stream.user)
+            started = clock()
+            with self._buffers.writing(self._stream, len(piece)):
+                async with asyncio.timeout(seconds_left):
+                    await self._response.write(piece)
+                    await self._request.writer.drain()
+            seconds_left -= clock() - started
+
+
+HUB = web.AppKey("hub", Hub)
+ROOM = web.AppKey("room", _Room)
 
 
 def add_streams(app: web.Application) -> None:
@@ -30,7 +84,7 @@ def add_streams(app: web.Application) -> None:
     soft, hard = (each % 2**63 for each in resource.getrlimit(resource.RLIMIT_NOFILE))  # no limit is -1
     if soft < (files := min(hard, 2 * MOST_STREAMS)):
         resource.setrlimit(resource.RLIMIT_NOFILE, (files, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
-    app[ROOM] = asyncio.Semaphore(min(MOST_STREAMS, max(files // 2, files - _SPARE_FILES)))
+    app[ROOM] = _Room(min(MOST_STREAMS, max(files // 2, files - _SPARE_FILES)))
     app[HUB] = Hub(app[READER])
     app.router.add_get("/v1/users/{id}/feed/stream", _stream, allow_head=False)
     app.on_shutdown.append(lambda app: app[HUB].close())
@@ -42,14 +96,17 @@ async def _stream(request: web.Request) -> web.StreamResponse:
     ids_only = choice(request, "fields", "all", "ids") == "ids"
     last = request.headers.get("Last-Event-ID") or request.query.get("last_event_id")
     since = marks.decode(last) if last else None
-    if app[ROOM].locked():
-        return problem(503, "this server holds all the live feeds it can. Try again.", {"Retry-After": "5"})
+    if not app[ROOM].admits(user):
+        return problem(
+            503, "this server holds all the live feeds it can for this user. Try again.", {"Retry-After": "5"}
+        )
     response = web.StreamResponse(headers=_HEADERS)
     try:
-        async with app[ROOM], app[HUB].open(user, since, ids_only=ids_only) as (stream, whole):
-            with suppress(ConnectionError):
-                await response.prepare(request)
-                await _until_ended(app[HUB], stream, response, whole)
+        with app[ROOM].place(user):
+            async with app[HUB].open(user, since, ids_only=ids_only) as (stream, whole):
+                with suppress(ConnectionError):
+                    await response.prepare(request)
+                    await _until_ended(app[HUB], stream, _Writer(request, response, stream, app[HUB].buffers), whole)
     except NoEvents as error:
         return problem(503, str(error), {"Retry-After": "5"})
     if request.transport and request.transport.get_write_buffer_size():
@@ -57,13 +114,13 @@ async def _stream(request: web.Request) -> web.StreamResponse:
     return response
 
 
-async def _until_ended(hub: Hub, stream: Stream, response: web.StreamResponse, whole: bool) -> None:
+async def _until_ended(hub: Hub, stream: Stream, writer: _Writer, whole: bool) -> None:
     try:
         async with asyncio.timeout(0 if stream.ended else None) as life:
             stream.on_end = lambda: life.reschedule(0)
-            reset = "" if whole else _frame(Update("reset", "{}", stream.mark))
-            await _write(response, f"retry: 1000\n{reset}{_keep_alive(stream)}")
-            await _relay(hub, stream, response)
+            reset = [] if whole else _frames([Update("reset", b"{}", stream.mark)])
+            await writer.write([b"retry: 1000\n", *reset, _keep_alive(stream)])
+            await _relay(hub, stream, writer)
     except TimeoutError:
         if not stream.ended:
             metrics.STREAMS_DROPPED.inc()
@@ -73,34 +130,42 @@ async def _until_ended(hub: Hub, stream: Stream, response: web.StreamResponse, w
         stream.ended = True
 
 
-async def _relay(hub: Hub, stream: Stream, response: web.StreamResponse) -> None:
+async def _relay(hub: Hub, stream: Stream, writer: _Writer) -> None:
     clock = asyncio.get_running_loop().time
     due = clock() + KEEP_ALIVE_SECONDS
     while True:
-        text = "".join(map(_frame, await stream.take())) if stream.waiting else ""
-        if not (text or stream.waiting):
+        parts = _frames(await stream.take()) if stream.has_work else []
+        if not (parts or stream.has_work):
             hub.rest(stream)
-            if clock() < due:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout_at(due):
-                        await stream.wake.wait()
-                continue
-        if text or clock() >= due:
-            await _write(response, text or _keep_alive(stream))
+        if parts or clock() >= due:
+            await writer.write(parts or [_keep_alive(stream)])
             due = clock() + KEEP_ALIVE_SECONDS
+        parts.clear()  # an idle stream must not keep its last items
+        hub.buffers.release(stream)
+        if not stream.busy:
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(due):
+                    await stream.wake.wait()
 
 
-async def _write(response: web.StreamResponse, text: str) -> None:
-    async with asyncio.timeout(WRITE_SECONDS):
-        await response.write(text.encode())
+def _frames(updates: list[Update]) -> list[bytes]:
+    """The events in parts, so that an item that streams share is not copied for each."""
+    return [
+        part
+        for name, data, mark in updates
+        for part in (f"id: {marks.encode(mark)}\nevent: {name}\ndata: ".encode(), data, b"\n\n")
+    ]
 
 
-def _frame(update: Update) -> str:
-    """A `json` column can hold line breaks, though only between its tokens."""
-    data = update.data.replace("\n", " ").replace("\r", " ")
-    return f"id: {marks.encode(update.mark)}\nevent: {update.name}\ndata: {data}\n\n"
+def _pieces(parts: list[bytes]) -> Iterator[bytes | memoryview]:
+    if sum(map(len, parts)) <= 2 * WRITE_BYTES:  # the items fill one write, and their ids take room too
+        yield b"".join(parts)
+        return
+    for part in parts:
+        for start in range(0, len(part), WRITE_BYTES):
+            yield memoryview(part)[start : start + WRITE_BYTES]
 
 
-def _keep_alive(stream: Stream) -> str:
+def _keep_alive(stream: Stream) -> bytes:
     """Its id moves a quiet client along, so that it never has far to resume."""
-    return f": keep-alive\nid: {marks.encode(stream.mark)}\n\n"
+    return f": keep-alive\nid: {marks.encode(stream.mark)}\n\n".encode()

@@ -4,20 +4,30 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from itertools import chain
 
 import structlog
 
 from pipeline import metrics
 from pipeline.errors import FanlineError, Unavailable
-from pipeline.live.journal import Journal, Notice
+from pipeline.live.buffers import Buffers
+from pipeline.live.fairness import FairSemaphore
+from pipeline.live.gaps import reset_after_gaps
+from pipeline.live.journal import NOTICE_BYTES, Journal, Notice
 from pipeline.live.lookups import Lookups
 from pipeline.live.marks import Mark, Position, later
 from pipeline.live.stream import MOST_WAITING, Stream
 from pipeline.patience import patiently, warn_seldom
 from pipeline.reader import FeedReader
+from pipeline.rules.batches import grouped, slices
 from pipeline.rules.ids import Id
 from pipeline.stores.kafka.tail import open_tail
 
+MAX_BACKLOG_BYTES = 32 << 20  # for the notices that wait in all streams
+_MAX_PAIRS = 250_000  # of a notice and a user, that are matched at once
+_MAX_RESUMES = 4
+_OFFERS_AT_ONCE = 200  # between two passes of the event loop
+_POINTER_BYTES = 8
 _START_SECONDS = 20
 
 
@@ -29,8 +39,10 @@ class Hub:
     """The tail starts with the first stream, so a server that only serves pages never needs Kafka."""
 
     def __init__(self, reader: FeedReader) -> None:
-        self._reader, self._lookups = reader, Lookups(reader)
+        self.buffers = Buffers()
+        self._reader, self._lookups = reader, Lookups(reader, self.buffers)
         self.streams: set[Stream] = set()
+        self._resumes = FairSemaphore(_MAX_RESUMES)
         self._handed_out: Position = ()
         self._running: asyncio.Task[None] | None = None
         self._journal: Journal | None = None
@@ -44,12 +56,18 @@ class Hub:
         self.streams.add(stream)
         try:
             with metrics.STREAMS.track_inprogress():
-                recalled = await stream.recall(since.witness if since else 0)
-                whole = since is None or await self._resume(journal, stream, since, recalled)
+                stream.gap_epoch = await self._lookups.gap_epoch()
+                whole = await stream.recall(since.witness if since else 0)
+                if since:
+                    async with self._resumes.slot(user):
+                        whole = await self._resume(journal, stream, since, whole)
+                    whole &= since.gap_epoch >= stream.gap_epoch
                 await stream.look()
+                stream.opening = False
                 yield stream, whole
         finally:
             self.streams.discard(stream)
+            self.buffers.release(stream)
 
     def rest(self, stream: Stream) -> None:
         """A stream with nothing waiting has passed all that was handed out."""
@@ -57,6 +75,7 @@ class Hub:
         stream.wake.clear()
 
     async def close(self) -> None:
+        self._lookups.close()
         if self._running:
             self._running.cancel()
             await asyncio.wait([self._running], timeout=1)  # a broker that is down can hold up the goodbye
@@ -98,11 +117,13 @@ class Hub:
                 self._journal = journal = Journal(tail, self._reader.backend.layout)
                 self._handed_out = journal.end
                 self._started.set()
+                resetting = asyncio.create_task(reset_after_gaps(self._lookups, self.streams))
                 try:
                     while True:
-                        await self._hand_out(await journal.next())
+                        await self._hand_out(journal, await journal.next())
                         self._handed_out = journal.end
                 finally:
+                    resetting.cancel()
                     self._journal, self._handed_out = None, ()
                     for stream in self.streams:
                         stream.end()
@@ -113,29 +134,48 @@ class Hub:
         finally:
             self._started.set()
 
-    async def _hand_out(self, notices: list[Notice]) -> None:
+    async def _hand_out(self, journal: Journal, notices: list[Notice]) -> None:
         """A stream that opens meanwhile starts after this batch."""
         if not notices:
             return
-        streams = list(self.streams)
-        users, authors = list({each.user for each in streams}), {n.author for n in notices if n.author is not None}
-        receivers = await patiently(lambda: self._lookups.receivers.among(users, list(authors)))
+        streams = grouped((stream.user, stream) for stream in self.streams)
+        for users in slices(list(streams), max(1, _MAX_PAIRS // len(notices))):
+            await self._offer(notices, {user: streams[user] for user in users})
+        self._bound_backlogs(journal)
+
+    async def _offer(self, notices: list[Notice], streams: dict[Id, list[Stream]]) -> None:
+        authors = list({notice.author for notice in notices if notice.author is not None})
+        receivers = await patiently(lambda: self._lookups.receivers(list(streams), authors))
         by_user: defaultdict[Id, list[Notice]] = defaultdict(list)
         for notice in notices:
             if notice.author is not None or notice.kind == "follow":
                 for user in [notice.subject] if notice.author is None else receivers.get(notice.author, ()):
                     by_user[user].append(notice)
         removals = [notice for notice in notices if notice.kind == "removed"]
-        removed = {notice.subject for notice in removals}
-        for stream in streams:
+        removed = {self._lookups.post_ids.descending(notice.subject) for notice in removals}
+        for number, stream in enumerate(chain.from_iterable(streams.values()), 1):
             mine = by_user.get(stream.user, [])
-            if removed and (stream.busy or not stream.sightings.keys().isdisjoint(removed)):
+            if removed and (stream.busy or stream.sightings.has_any(removed)):
                 mine = sorted(mine + removals)  # a busy stream may be about to sight one
-            if len(stream.waiting) + len(mine) > MOST_WAITING and not stream.ended:
-                metrics.STREAMS_DROPPED.inc()
-                stream.end()
+            if len(stream.waiting) + len(mine) > MOST_WAITING:
+                stream.drop()
             elif mine and not stream.ended:
                 stream.offer(mine)
+            if number % _OFFERS_AT_ONCE == 0:
+                await asyncio.sleep(0)
+
+    def _bound_backlogs(self, journal: Journal) -> None:
+        """Drop the streams that are furthest behind, until the waiting notices are within their bound."""
+        sizes = {
+            stream: len(stream.waiting) * (_POINTER_BYTES if journal.keeps(stream.waiting[0]) else NOTICE_BYTES)
+            for stream in self.streams
+            if stream.waiting and not stream.ended
+        }
+        if (excess := sum(sizes.values()) - MAX_BACKLOG_BYTES) > 0:
+            for stream in sorted(sizes, key=sizes.__getitem__, reverse=True):
+                stream.drop()
+                if (excess := excess - sizes[stream]) <= 0:
+                    break
 
 
 _NO_KAFKA = "Kafka is unavailable, so live feeds are too. Pages still work. Try again."

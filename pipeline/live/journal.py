@@ -4,7 +4,7 @@ import asyncio
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
@@ -20,7 +20,8 @@ from schemas.errors import BadRecord
 from schemas.events import FeedChanged, PostPublished, PostRemoved, read_event
 
 MOST_RESUMED = 200_000  # events on the topic, of every type and for every user
-_MOST_KEPT = 100_000
+MAX_KEPT = 200_000  # notices
+NOTICE_BYTES = 200  # about what one takes, with its ids
 _offset = attrgetter("offset")
 
 
@@ -49,25 +50,33 @@ class Journal:
         self.end = self._position()
         for notice in notices:
             self._kept[notice.partition].append(notice)
-        share = _MOST_KEPT // len(self.end)
-        for partition, kept in self._kept.items():
-            if len(kept) > 2 * share:
-                del kept[:-share]
-                self._floors[partition] = kept[0].offset
+        self._trim()
         return notices
+
+    def keeps(self, notice: Notice) -> bool:
+        return notice.offset >= self._floors[notice.partition]
 
     async def between(self, start: Position, end: Position) -> list[Notice] | None:
         """None if that is too much, is no longer kept, or is not of this topic."""
         spans = {n: (offset_in(start, n), offset) for n, offset in enumerate(end)}
         if sum(max(0, last - first) for first, last in spans.values()) > MOST_RESUMED:
             return None
-        async with self._reading_back:
-            if later(start, self.end) != self.end and not await self._exists(start):
-                return None
+        if later(start, self.end) != self.end and not await self._exists(start):
+            return None
+        is_kept = all(first >= min(last, self._floors[n]) for n, (first, last) in spans.items())
+        async with nullcontext() if is_kept else self._reading_back:
             recent = [notice for n, span in spans.items() for notice in self._slice(n, *span)]
             before = {n: (first, min(last, self._floors[n])) for n, (first, last) in spans.items()}
             older = await self._read_back({n: span for n, span in before.items() if span[0] < span[1]})
         return None if older is None else older + recent
+
+    def _trim(self) -> None:
+        """Forget the older half of the longest partition, until the journal is within its bound."""
+        while sum(map(len, self._kept.values())) > MAX_KEPT:
+            partition, kept = max(self._kept.items(), key=lambda each: len(each[1]))
+            count = (len(kept) + 1) // 2
+            self._floors[partition] = kept[count - 1].offset + 1
+            del kept[:count]
 
     def _slice(self, partition: int, first: int, last: int) -> list[Notice]:
         kept = self._kept[partition]
@@ -91,6 +100,7 @@ class Journal:
             if self._floors[partition] == last:
                 self._kept[partition][:0] = [notice for notice in notices if notice.partition == partition]
                 self._floors[partition] = first
+        self._trim()
         return notices
 
     def _position(self) -> Position:

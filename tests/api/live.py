@@ -1,10 +1,13 @@
 """A client for server-sent events, and a server in the test's own process."""
 
 import asyncio
+import base64
 import json
+import zlib
 from contextlib import asynccontextmanager
 
 import aiohttp
+import msgspec
 from aiohttp import web
 
 from pipeline.api.app import create_app
@@ -70,6 +73,12 @@ async def listening(site, url, user, since=None, **params):
         assert response.status == 200, await response.text()
         assert response.content_type == "text/event-stream"
         yield Listener(response)
+
+
+def first_version(event_id):
+    """The same event id as 0.2.0 would have issued it."""
+    body = b"\x01" + msgspec.msgpack.encode(marks.decode(event_id)[:2])
+    return base64.urlsafe_b64encode(body + zlib.crc32(body).to_bytes(4)).rstrip(b"=").decode()
 
 
 async def catch_up(site):

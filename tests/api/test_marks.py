@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from pipeline.errors import BadInput
 from pipeline.live.marks import Mark, decode, encode
 
-marks = st.builds(Mark, st.integers(-1, 2**32), st.lists(st.integers(0, 2**63 - 1), max_size=20).map(tuple))
+numbers = st.integers(0, 2**63 - 1)
+marks = st.builds(Mark, st.integers(-1, 2**32), st.lists(numbers, max_size=20).map(tuple), numbers)
 
 
 @given(marks)
@@ -19,6 +20,10 @@ def test_a_damaged_event_id_is_refused(mark, place, character):
     place %= len(text)
     with pytest.raises(BadInput):
         decode(text[:place] + character * (character != text[place]) + text[place + 1 :])
+
+
+def test_an_event_id_of_the_first_version_precedes_every_gap():
+    assert decode("AZLOar9Kg5QAAwAB6H5w6A") == Mark(0x6ABF4A83, (0, 3, 0, 1), gap_epoch=0)
 
 
 def test_the_most_partitions_fit_a_header():

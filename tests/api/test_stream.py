@@ -61,6 +61,27 @@ async def test_a_reader_learns_nothing_of_posts_that_were_never_theirs(shared):
         assert await live.take(1) == [("post", last)]
 
 
+async def test_a_published_draft_and_a_post_that_falls_due_arrive_once_and_an_import_does_not(shared):
+    site = shared
+    await site.follow(9900, 9901)
+    await catch_up(site)
+    insert = """INSERT INTO posts (author_id, is_private, created_at)
+                VALUES (9901, $1, now() + $2::text::interval) RETURNING id::text"""
+    async with listening(site, site.api, 9900) as live:
+        imported = await site.db.fetchval(insert, False, "-3 years")
+        draft = await site.db.fetchval(insert, True, "0")
+        await site.wait()
+        await site.db.execute("UPDATE posts SET is_private = false WHERE id = $1", int(draft))
+        assert await live.take(1) == [("post", draft)]
+        scheduled = await site.db.fetchval(insert, False, "2 s")
+        assert await live.take(1) == [("post", scheduled)]
+        await site.db.execute("UPDATE posts SET body = 'edited' WHERE author_id = 9901")
+        await site.wait()
+        (last,) = await site.post(9901)
+        assert await live.take(1) == [("post", last)]
+    assert await site.walk(9900) == [last, scheduled, draft, imported]
+
+
 async def test_a_post_that_commits_late_arrives_after_newer_ones(shared):
     site = shared
     await site.follow(300, 301)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pipeline.rules.ids import Id, IdCodec
+from pipeline.rules.ids import Id
 from pipeline.stores.redis.client import RedisClient
 from pipeline.stores.redis.keys import Keys, Kind
 
@@ -10,16 +10,16 @@ _KEPT_SECONDS = 24 * 3600
 
 
 class Sightings:
-    def __init__(self, client: RedisClient, keys: Keys, post_ids: IdCodec) -> None:
-        self._client, self._keys, self._ids = client, keys, post_ids
+    """Stores each user's post ids as one string, oldest first, each as `IdCodec.descending` packs it."""
 
-    async def load(self, users: Sequence[Id]) -> list[list[Id]]:
-        width, decode = self._ids.width, self._ids.from_descending
+    def __init__(self, client: RedisClient, keys: Keys) -> None:
+        self._client, self._keys = client, keys
+
+    async def load(self, users: Sequence[Id]) -> list[bytes]:
         values = await self._client.run([("GET", self._keys.one(Kind.LIVE, user)) for user in users])
-        return [[decode(value[n : n + width]) for n in range(0, len(value or b""), width)] for value in values]
+        return [value or b"" for value in values]
 
-    async def save(self, lists: Sequence[tuple[Id, list[Id]]]) -> list[object]:
-        packed = [
-            (self._keys.one(Kind.LIVE, user), b"".join(map(self._ids.descending, posts))) for user, posts in lists
-        ]
-        return await self._client.run([("SET", key, value, "EX", _KEPT_SECONDS) for key, value in packed])
+    async def save(self, lists: Sequence[tuple[Id, bytes]]) -> list[object]:
+        return await self._client.run(
+            [("SET", self._keys.one(Kind.LIVE, user), posts, "EX", _KEPT_SECONDS) for user, posts in lists]
+        )
