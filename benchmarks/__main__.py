@@ -3,6 +3,7 @@
 import gc
 import importlib
 import tempfile
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from benchmarks.world import Bench
 from pipeline import logs
 from pipeline.dev.stack import Stack
 
-NAMES = ("fanout", "reads", "storm", "width", "memory", "cluster", "graph")
+NAMES = ("fanout", "reads", "storm", "width", "memory", "cluster", "isolation", "graph")
 
 
 async def _run(bench, names):
@@ -22,10 +23,12 @@ async def _run(bench, names):
         print(
             f"\n## {name}\n\n| Measure | Fanline | Beside | Ratio | Goal |\n| --- | --- | --- | --- | --- |", flush=True
         )
+        started = time.perf_counter()
         async for row in importlib.import_module(f"benchmarks.{name}").run(bench):
             ratio = f"{row.ratio:.1f}x" if row.ratio else ""
             print(f"| {row.measure} | {row.fanline} | {row.beside} | {ratio} | {row.goal} |", flush=True)
             rows.append(row)
+        print(f"\n`{name}` took {time.perf_counter() - started:.0f} s.", flush=True)
     return rows
 
 
