@@ -97,7 +97,7 @@ class Lookups:
 
     @asynccontextmanager
     async def _query_slot(self, user: Id) -> AsyncIterator[None]:
-        async with self._queries.slot(user), self._reader.budget.slot(10 * PATIENT):
+        async with self._queries.slot(user), self._reader.budget.slot(10 * PATIENT, user):
             yield
 
     async def _check(self, ids_only: bool, checks: Sequence[Check], max_bytes: int) -> Checked:
