@@ -9,6 +9,7 @@ from pipeline.api import audience, feed, openapi
 from pipeline.api.probes import OPEN_PATHS, add_probes
 from pipeline.api.problems import as_problems, problem
 from pipeline.api.requests import READER
+from pipeline.api.responses import SENDER, Sender
 from pipeline.api.spelling import check_spelling
 from pipeline.api.stream import add_streams
 from pipeline.errors import FanlineError
@@ -20,7 +21,7 @@ _WAITING = "the reader is waiting for Postgres or for `fanline init`. The server
 
 def create_app(reader: FeedReader) -> web.Application:
     app = web.Application(middlewares=[*_guards(reader.settings), check_spelling()])
-    app[READER] = reader
+    app[READER], app[SENDER] = reader, Sender()
     app.add_routes([*feed.routes, *audience.routes, *openapi.routes])
     add_streams(app)
 

@@ -3,7 +3,8 @@
 import orjson
 from aiohttp import web
 
-from pipeline.api.requests import READER, json_body, whole_number
+from pipeline.api.requests import READER, whole_number
+from pipeline.api.responses import SENDER
 from pipeline.errors import BadInput
 from pipeline.reader.budget import PATIENT
 from pipeline.rules import cursor as cursors
@@ -28,12 +29,14 @@ async def audience(request: web.Request) -> web.Response:
     async with reader.budget.slot(PATIENT, ("audience", post)):
         users, rest = await audience_page(reader.backend, post, first, limit)
     next_cursor = None if rest is None else cursors.encode(cursors.Span(places.encode(0, rest)))
-    return json_body(orjson.dumps({"user_ids": list(map(str, users)), "next_cursor": next_cursor}))
+    body = orjson.dumps({"user_ids": list(map(str, users)), "next_cursor": next_cursor})
+    del users  # a client may take long to read the body
+    return await request.app[SENDER].send(request, ("audience", post), body)
 
 
 def _resumed_at(cursor: str, places: EntryCodec) -> Id:
     span = cursors.decode(cursor, places)
-    if span.until != END:
+    if span.until != END or not span.is_plain:
         raise BadInput("the cursor is from a feed: pass an audience page's cursor back unchanged")
     return places.post_id(span.after)
 

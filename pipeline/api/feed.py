@@ -2,7 +2,8 @@
 
 from aiohttp import web
 
-from pipeline.api.requests import READER, choice, json_body, whole_number
+from pipeline.api.requests import READER, choice, whole_number
+from pipeline.api.responses import SENDER
 from pipeline.reader.feeds import MOST_ITEMS
 
 routes = web.RouteTableDef()
@@ -19,4 +20,6 @@ async def feed(request: web.Request) -> web.Response:
         order="ranked" if choice(request, "order", "newest", "ranked") == "ranked" else "newest",
         suggest=choice(request, "suggest", "false", "true") == "true",
     )
-    return json_body(page.to_json())
+    body = page.to_json()
+    del page  # a client may take long to read the body
+    return await request.app[SENDER].send(request, request.match_info["id"], body)

@@ -49,7 +49,7 @@ def _operations() -> dict[str, Json]:
     feed = [
         _limit(20, MOST_ITEMS),
         cursor,
-        _parameter("newer_than", "A page's `newest_cursor`. Only what is newer is returned."),
+        _parameter("newer_than", "A page's `newest_cursor`. Only what is newer, or arrived late, is returned."),
         fields,
         _choice("order", "`ranked` orders the newest posts by a score.", "newest", "ranked"),
         _parameter("suggest", "Top up a thin feed with popular posts.", schema={"type": "boolean", "default": False}),

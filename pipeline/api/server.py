@@ -20,6 +20,7 @@ from pipeline.settings import Settings
 
 _BACKLOG = 4096
 _DRAIN_SECONDS = 5
+_MAX_LINE_BYTES = 16_384  # room for two cursors in a request
 
 
 def bind(settings: Settings, host: str, port: int) -> socket.socket:
@@ -71,7 +72,7 @@ async def _serve(settings: Settings, listener: socket.socket) -> None:
 @asynccontextmanager
 async def _listening(app: web.Application, listener: socket.socket, event: str) -> AsyncIterator[None]:
     """Closes the socket at the end. While a duplicate is open, connections queue for the next application."""
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=_DRAIN_SECONDS)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=_DRAIN_SECONDS, max_line_size=_MAX_LINE_BYTES)
     await runner.setup()
     try:
         site = web.SockSite(runner, listener, backlog=_BACKLOG)

@@ -3,8 +3,8 @@
 import asyncio
 import time
 from collections import Counter, deque
-from collections.abc import AsyncIterator, Hashable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Hashable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 from pipeline.errors import Overloaded
 
@@ -14,6 +14,8 @@ BRIEF = 0.2  # with an outdated window in hand
 _MAX_WAIT = 12.0  # seconds; longer than one statement may take
 _USAGE_SECONDS = 10.0  # for which an owner's use of the slots is remembered
 _USAGE_STEP = 0.05  # smaller differences in use do not change the order of the queue
+_MAX_HELD_BYTES = 32 * 2**20
+_MIN_COUNTED_BYTES = 2**18
 
 
 class Budget:
@@ -102,3 +104,29 @@ class Budget:
         turns.remove(turn)
         if turns:
             self._waiting[owner] = turns
+
+
+class ByteBudget:
+    """A bound on the items that reads hold while they wait, for a slot or for a scoring function."""
+
+    def __init__(self) -> None:
+        self._total = 0
+        self._held: Counter[Hashable] = Counter()
+
+    @contextmanager
+    def reserve(self, owner: Hashable, size: int) -> Iterator[None]:
+        """Count `size` bytes for a while, or raise Overloaded. An ordinary page is too small to count."""
+        if size < _MIN_COUNTED_BYTES:
+            yield
+            return
+        if self._total > _MAX_HELD_BYTES or self._held[owner] > _MAX_HELD_BYTES // 4:
+            raise Overloaded("too many large posts are being read at once. Try again.", "postgres")
+        self._total += size
+        self._held[owner] += size
+        try:
+            yield
+        finally:
+            self._total -= size
+            self._held[owner] -= size
+            if not self._held[owner]:
+                del self._held[owner]

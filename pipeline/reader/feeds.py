@@ -6,15 +6,17 @@ from functools import partial
 from typing import Literal, Self
 
 from pipeline.config import load_settings
-from pipeline.errors import BadInput, FanlineError, Unavailable
+from pipeline.errors import BadInput, FanlineError, Unavailable, UsageError
 from pipeline.patience import warn_seldom
-from pipeline.reader.budget import Budget
+from pipeline.reader.budget import Budget, ByteBudget
 from pipeline.reader.counting import counted
 from pipeline.reader.hydrator import BATCHES_AT_ONCE, SINGLES_AT_ONCE, Hydrator
-from pipeline.reader.page import Page
-from pipeline.reader.ranking import RankedWalk
+from pipeline.reader.page import Page, Source
+from pipeline.reader.ranking import MAX_POOL_BYTES, RankedWalk
+from pipeline.reader.refresher import Refresher
 from pipeline.reader.scoring import Scorer, default_scorer, load_scorer
 from pipeline.reader.suggestions import Suggestions
+from pipeline.reader.walk import Walk
 from pipeline.reader.walker import Walker
 from pipeline.rules import cursor as cursors
 from pipeline.rules import ranked_cursor
@@ -23,12 +25,14 @@ from pipeline.rules.entries import START
 from pipeline.rules.ids import Id
 from pipeline.settings import Settings
 from pipeline.stores.backend import Backend
-from pipeline.stores.postgres.hydration import Hydration
+from pipeline.stores.postgres.hydration import MAX_PAGE_BYTES, Hydration
 
 Order = Literal["newest", "ranked"]
 
 MOST_ITEMS = 200
 MOST_CANDIDATES = 1000
+_LIVE_CONNECTIONS = 4  # the statements that live feeds run outside the budget
+_WATCH_SECONDS = 1  # longer than a timeline is cached
 
 
 class FeedReader:
@@ -41,25 +45,33 @@ class FeedReader:
         self.settings = settings or load_settings()
         named = self.settings.ranking_function
         self._own_scorer = load_scorer(named) if named and scorer is None else scorer
+        self._loop: asyncio.AbstractEventLoop | None = None
 
     async def __aenter__(self) -> Self:
+        if self._loop is not None:
+            raise UsageError("this FeedReader is already open. Share it as it is, or make another.")
         budget = self.settings.database_budget
-        connections = budget + 2 * BATCHES_AT_ONCE + SINGLES_AT_ONCE + 1
+        connections = budget + 2 * BATCHES_AT_ONCE + SINGLES_AT_ONCE + _LIVE_CONNECTIONS + 1
         backend = await Backend.open(self.settings, connections=connections, postgres_timeout=10, redis_timeout=1)
         self.backend, self.budget = backend, Budget(budget)
         self.hydrators: dict[bool, Hydrator] = {}
-        self._singles = Budget(SINGLES_AT_ONCE)
+        self._singles, self._memory = Budget(SINGLES_AT_ONCE), ByteBudget()
         try:
             self._fit_the_tables()
             await self._suggestions.check()
+            state = await self.hydrators[True].hydration.state()
         except BaseException:
             await backend.close()
             raise
-        self.walk = Walker(backend, self.budget, self.hydrators).walk
-        self._watching = asyncio.create_task(self._watch())
+        self._walker = Walker(backend, self.budget, self._memory, self.hydrators)
+        self._refresher = Refresher(self._walker, backend.layout.entries, state.delivered_until)
+        self._loop = asyncio.get_running_loop()
+        self._watching = asyncio.create_task(self._watch(state.delivered_until))
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self._check_loop()
+        self._loop = None
         self._watching.cancel()
         await asyncio.wait([self._watching])
         await self.backend.close()
@@ -76,9 +88,10 @@ class FeedReader:
         suggest: bool = False,
     ) -> Page:
         """A page of a user's feed. Raises BadInput, or Unavailable if it is worth a retry."""
+        self._check_loop()
         user = self._checked(user_id, limit, MOST_ITEMS)
         if order == "newest":
-            page = await counted(self._newest(user, limit, cursor, newer_than, ids_only))
+            page = await counted(self._newest(user, limit, cursor, newer_than, ids_only, MAX_PAGE_BYTES))
         elif order == "ranked":
             page = await counted(self._ranked(user, limit, cursor, newer_than, ids_only))
         else:
@@ -92,13 +105,22 @@ class FeedReader:
         self, user_id: Id | str, *, limit: int | None = None, cursor: str | None = None, ids_only: bool = False
     ) -> Page:
         """The pool that a ranked read would score, newest first, for a ranker of your own."""
-        limit = self._pool_size if limit is None else limit
+        self._check_loop()
+        limit = self._pool_size(ranked_cursor.MOST_ID_BYTES) if limit is None else limit
         user = self._checked(user_id, limit, MOST_CANDIDATES)
-        return await counted(self._newest(user, limit, cursor, None, ids_only))
+        return await counted(self._newest(user, limit, cursor, None, ids_only, MAX_POOL_BYTES))
 
-    @property
-    def _pool_size(self) -> int:
-        return min(self.settings.ranking_pool, ranked_cursor.MOST_ID_BYTES // self.backend.layout.post_ids.width)
+    def _pool_size(self, id_bytes: int) -> int:
+        return min(self.settings.ranking_pool, id_bytes // self.backend.layout.post_ids.width)
+
+    def _check_loop(self) -> None:
+        if self._loop is None:
+            raise UsageError("this FeedReader is not open. Use it inside `async with FeedReader() as reader`.")
+        if self._loop is not asyncio.get_running_loop():
+            raise UsageError(
+                "this FeedReader was opened on another event loop, to which its connections belong. Open one for "
+                "each loop, or send calls to the first with `asyncio.run_coroutine_threadsafe`."
+            )
 
     def _checked(self, user_id: Id | str, limit: int, most: int) -> Id:
         user = self.backend.layout.user_ids.parse_given(user_id, "user id")
@@ -106,10 +128,19 @@ class FeedReader:
             raise BadInput(f"the limit must be a whole number from 1 to {most}, not {limit!r:.40}")
         return user
 
-    async def _newest(self, user: Id, limit: int, cursor: str | None, newer_than: str | None, ids_only: bool) -> Page:
+    async def _walk(
+        self, user: Id, span: Span, limit: int, newer_than: str | None, ids_only: bool, max_bytes: int
+    ) -> tuple[Walk, Source, str | None]:
+        """Only the top of a feed has a `newest_cursor`."""
+        if span.after == START:
+            return await self._refresher.walk(user, span, limit, newer_than, ids_only=ids_only, max_bytes=max_bytes)
+        return *await self._walker.walk(user, span, limit, ids_only=ids_only, max_bytes=max_bytes), None
+
+    async def _newest(
+        self, user: Id, limit: int, cursor: str | None, newer_than: str | None, ids_only: bool, max_bytes: int
+    ) -> Page:
         span = cursors.span_of(cursor, newer_than, self.backend.layout.entries)
-        walk, source = await self.walk(user, span, limit, ids_only=ids_only)
-        newest = _newest_cursor(next(iter(walk.found), None), newer_than) if span.after == START else None
+        walk, source, newest = await self._walk(user, span, limit, newer_than, ids_only, max_bytes)
         return Page(list(walk.found.values()), walk.rest and cursors.encode(walk.rest), newest, source)
 
     async def _ranked(self, user: Id, limit: int, cursor: str | None, newer_than: str | None, ids_only: bool) -> Page:
@@ -118,14 +149,14 @@ class FeedReader:
             place = ranked_cursor.Place([], cursors.span_of(None, newer_than, entries))
         else:
             place = ranked_cursor.decode(cursor, entries)
-        at_top = cursor is None and place.rest is not None and place.rest.after == START
+        is_refresh = newer_than is not None or (place.rest is not None and place.rest.split != START)
+        size = self._pool_size(ranked_cursor.MAX_REFRESH_ID_BYTES if is_refresh else ranked_cursor.MOST_ID_BYTES)
+        pool = partial(self._walk, user, limit=size, newer_than=newer_than, ids_only=False, max_bytes=MAX_POOL_BYTES)
         scorer = self._scorer if self._own_scorer is None else self._own_scorer
-        pool = partial(self.walk, user, limit=self._pool_size)
-        walk = RankedWalk(pool, self.hydrators[ids_only].ask, scorer, entries, user, limit, place)
+        walk = RankedWalk(pool, self.hydrators[ids_only].ask, self._memory, scorer, entries, user, limit, place)
         await walk.run()
         following = walk.place and ranked_cursor.encode(walk.place, entries)
-        newest = _newest_cursor(walk.newest, newer_than) if at_top else None
-        return Page(list(walk.found.values()), following, newest, walk.source)
+        return Page(list(walk.found.values()), following, walk.newest, walk.source)
 
     def _fit_the_tables(self) -> None:
         backend = self.backend
@@ -133,20 +164,21 @@ class FeedReader:
             hydration = Hydration(backend.db, backend.sql, ids_only=ids_only)
             self.hydrators[ids_only] = Hydrator(hydration, self._singles)
         self._scorer = default_scorer(self.settings, backend.layout)
-        self._suggestions = Suggestions(backend, self.budget, self._scorer)
+        self._suggestions = Suggestions(backend, self.budget, self._singles, self._memory, self._scorer)
 
-    async def _watch(self) -> None:
-        """The Redis client can swallow a cancellation, so the loop looks for one itself."""
+    async def _watch(self, delivered_until: int) -> None:
+        """Follow failovers, migrations and the pipeline's progress.
+
+        The Redis client can swallow a cancellation, so the loop looks for one itself.
+        """
         while not self._watching.cancelling():
-            await asyncio.sleep(1)
+            await asyncio.sleep(_WATCH_SECONDS)
+            self._refresher.delivered_until = delivered_until  # every timeline fetched before it has now expired
             with suppress(Unavailable):
                 await self.backend.redis.meet_servers()
             try:
                 if await self.backend.follow_migrations():
                     self._fit_the_tables()
+                delivered_until = (await self.hydrators[True].hydration.state()).delivered_until
             except FanlineError as error:
                 warn_seldom("could not follow the tables", error=str(error))
-
-
-def _newest_cursor(first: bytes | None, newer_than: str | None) -> str | None:
-    return cursors.encode(Span(first)) if first else newer_than

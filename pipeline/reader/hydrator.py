@@ -33,17 +33,17 @@ _MEDIAN_STEP = 1.1
 
 class Hydrator:
     def __init__(self, hydration: Hydration, singles: Budget) -> None:
-        self._hydration, self._singles = hydration, singles
+        self.hydration, self._singles = hydration, singles
         self._batcher = Batcher(self._batch, BATCHES_AT_ONCE, lambda wanted: len(wanted.posts) / _MAX_BATCH_POSTS)
         self._slow_users: dict[Id, None] = {}  # oldest first
         self._median = _SLOW_SECONDS / _SLOW_FACTOR
 
     async def ask(self, wanted: Wanted) -> Hydrated:
-        if wanted.user not in self._slow_users and (hydrated := await self._batcher.ask(wanted)):
+        if wanted.user not in self._slow_users and (hydrated := await self._batcher.ask(wanted, wanted.user)):
             return hydrated
         async with self._singles.slot(_SINGLE_WAIT, wanted.user):
             started = time.monotonic()
-            hydrated = await self._hydration.single(wanted)
+            hydrated = await self.hydration.single(wanted)
         if time.monotonic() - started < self._slow_after:
             self._slow_users.pop(wanted.user, None)
         return hydrated
@@ -57,7 +57,7 @@ class Hydrator:
         started, slow_after = time.monotonic(), self._slow_after
         try:
             async with asyncio.timeout(_GIVE_UP_FACTOR * slow_after):
-                answers = await self._hydration(questions)
+                answers = await self.hydration(questions)
         except (TimeoutError, BadData, Unavailable) as error:
             if isinstance(error, Unavailable) and sqlstate(error) != _STATEMENT_TIMEOUT:
                 raise

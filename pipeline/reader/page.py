@@ -11,7 +11,7 @@ Source = Literal["cache", "rebuilt", "database", "stale"]
 
 @dataclass(frozen=True)
 class Page:
-    """`next_cursor` is None only at the true end. `newest_cursor` marks the first item, for `newer_than`."""
+    """`next_cursor` is None only at the true end. A first page has a `newest_cursor`, for `newer_than`."""
 
     rows: list[str]
     next_cursor: str | None

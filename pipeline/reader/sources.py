@@ -53,8 +53,16 @@ class SourceCache:
                 self._avoid_until = time.monotonic() + _AVOID_SECONDS
             return Sources([])
 
+    async def deepen(self, user: Id, position: bytes) -> None:
+        """Rebuild deep those of a feed's windows that end above `position`, if Redis and the budget allow."""
+        with suppress(Unavailable):
+            if (feed := await self._feeds.ask(user, owner=user)) and feed.window.complete:
+                await self._timelines.deepen(feed.pulled, position)
+                if feed.window.floor <= position and feed.window.can_deepen(self._backend.settings.feed_cap):
+                    await self._build(user, feed, 0, BRIEF, deep=True)
+
     async def _open(self, user: Id, wanted: int, epoch: int) -> Sources:
-        feed, rebuilt = await self._feeds.ask(user), False
+        feed, rebuilt = await self._feeds.ask(user, owner=user), False
         if feed is None or not feed.window.complete:
             feed, rebuilt = await self._build(user, feed, epoch, PATIENT), True
         elif feed.window.epoch < epoch or (len(feed.window.entries) <= wanted and self._is_thin(feed)):
@@ -69,13 +77,15 @@ class SourceCache:
     def _is_thin(self, feed: Feed) -> bool:
         return feed.window.is_thin(self._backend.settings.feed_cap)
 
-    async def _build(self, user: Id, seen: Feed | None, epoch: int, patience: float) -> Feed | None:
+    async def _build(
+        self, user: Id, seen: Feed | None, epoch: int, patience: float, *, deep: bool = False
+    ) -> Feed | None:
         """Concurrent reads of a feed share one build. One begun for another epoch may give an older window."""
 
         async def build() -> None:
             try:
                 async with self._budget.slot(patience, user):
-                    await build_feed(self._backend, user, seen)
+                    await build_feed(self._backend, user, seen, deep=deep)
             finally:
                 del self._building[user, epoch]
 
@@ -83,4 +93,4 @@ class SourceCache:
             task = self._building[user, epoch] = asyncio.create_task(build())
             task.add_done_callback(lambda done: done.cancelled() or done.exception())
         await asyncio.shield(task)
-        return await self._feeds.ask(user)
+        return await self._feeds.ask(user, owner=user)

@@ -10,11 +10,12 @@ import orjson
 
 from pipeline.errors import BadInput, Overloaded
 from pipeline.mapping import Mapping
-from pipeline.reader.budget import BRIEF, Budget
+from pipeline.reader.budget import BRIEF, PATIENT, Budget, ByteBudget
 from pipeline.reader.page import Page
 from pipeline.reader.scoring import RecencyAndEngagement
 from pipeline.rules.ids import Id
 from pipeline.stores.backend import Backend
+from pipeline.stores.postgres.hydration import MAX_PAGE_BYTES, Wanted
 from pipeline.stores.postgres.popular import Popular, PopularPost
 
 _PLENTY = 100
@@ -24,10 +25,15 @@ _STARTER_COLUMNS = {"id", "author_id", "body", "created_at", "is_private", "dele
 
 
 class Suggestions:
-    def __init__(self, backend: Backend, budget: Budget, scorer: RecencyAndEngagement) -> None:
-        self._backend, self._budget, self._scorer = backend, budget, scorer
+    """Which posts are popular is found within `budget`. Each user's are loaded in one of the `singles` slots."""
+
+    def __init__(
+        self, backend: Backend, budget: Budget, singles: Budget, memory: ByteBudget, scorer: RecencyAndEngagement
+    ) -> None:
+        self._backend, self._scorer = backend, scorer
+        self._budget, self._singles, self._memory = budget, singles, memory
         public = backend.settings.suggest_where or ("true" if _is_starter(backend) else None)
-        self._popular = Popular(backend.db, backend.sql, public) if public else None
+        self._popular = Popular(backend.db, backend.sql, public, scorer.weights) if public else None
         self._posts: list[Id] = []
         self._expires = 0.0
         self._refreshing = asyncio.Lock()
@@ -43,12 +49,17 @@ class Suggestions:
                 "suggestions are off, since Fanline cannot tell which of this application's posts are for "
                 "followers only. Set `suggest_where` to the SQL for a post that anyone may see."
             )
-        if not first or page.next_cursor or len(page.rows) >= limit:
+        size = sum(map(len, page.rows))
+        if not first or page.next_cursor or len(page.rows) >= limit or size >= MAX_PAGE_BYTES:
             return page
-        await self._refresh(self._popular)
-        present = {self._backend.layout.post_ids.parse(item["id"]) for item in page.items}
-        posts = [post for post in self._posts if post not in present]
-        rows = await self._popular.shown(user, posts, limit - len(page.rows), ids_only=ids_only)
+        rows = []
+        with suppress(Overloaded), self._memory.reserve(user, size):
+            await self._refresh(self._popular)
+            present = {self._backend.layout.post_ids.parse(item["id"]) for item in page.items}
+            posts = [post for post in self._posts if post not in present]
+            wanted = Wanted(user, posts, limit - len(page.rows), MAX_PAGE_BYTES - size)
+            async with self._singles.slot(PATIENT, user):
+                rows = await self._popular.shown(wanted, ids_only=ids_only)
         labelled = [f'{row[:-1]},"suggested":true}}' for row in rows]
         return Page(page.rows + labelled, None, page.newest_cursor, page.source)
 

@@ -16,6 +16,7 @@ from pipeline.stores.redis.writes import pulled_authors
 
 _FRESH_SECONDS = 0.9  # from the start of the fetch
 _BUILT_AT_ONCE = 100
+_DEEPENED_AT_ONCE = 4
 
 # Stands in for a timeline that there was no budget to build. Its epoch makes the page `stale`.
 _MISSING = Window(b"", complete=True, epoch=0, floor=END, entries=[])
@@ -43,6 +44,20 @@ class Timelines:
         for task in self._loads([author for author in authors if author not in found], epoch):
             found |= await asyncio.shield(task)
         return [found[author] for author in authors]
+
+    async def deepen(self, members: list[bytes], position: bytes) -> None:
+        """Rebuild deep the few timelines that end furthest above `position`."""
+        cap, windows = self._backend.settings.feed_cap, await self.get(members, 0)
+        short = sorted(
+            (window.floor, member)
+            for member, window in zip(members, windows, strict=True)
+            if window.floor <= position and window.can_deepen(cap)
+        )
+        for _, member in short[:_DEEPENED_AT_ONCE]:
+            (author,) = pulled_authors([member], self._backend.layout.user_ids)
+            if (seen := (await self._fetch([author]))[author]) and seen.can_deepen(cap):
+                await self._build({author: seen}, deep=True)
+            self._cached.pop(member, None)
 
     def _loads(self, authors: list[bytes], epoch: int) -> set[asyncio.Task[dict[bytes, Window]]]:
         """One load in flight for each author. One that was begun for another epoch may bring an older window."""
@@ -82,6 +97,6 @@ class Timelines:
     async def _fetch(self, authors: list[Id]) -> dict[Id, Window | None]:
         return dict(zip(authors, await self._backend.windows.timelines(authors), strict=True))
 
-    async def _build(self, seen: dict[Id, Window | None]) -> None:
+    async def _build(self, seen: dict[Id, Window | None], *, deep: bool = False) -> None:
         async with self._budget.slot(BRIEF if all(seen.values()) else PATIENT, ("timelines", *seen)):
-            await build_timelines(self._backend, seen)
+            await build_timelines(self._backend, seen, deep=deep)

@@ -8,6 +8,10 @@ from typing import NamedTuple
 from pipeline.rules.entries import END
 from pipeline.rules.ids import Id
 
+# A window whose token has this mark after the rules' digest holds DEPTH times the cap. common.lua knows both.
+DEEP = b"deep"
+DEPTH = 8
+
 
 @dataclass(slots=True)
 class Window:
@@ -22,6 +26,10 @@ class Window:
     def is_thin(self, cap: int) -> bool:
         """Whether removals have left so little above the floor that a rebuild would hold far more."""
         return self.floor != END and len(self.entries) < cap // 2
+
+    def can_deepen(self, cap: int) -> bool:
+        """Whether a deep window in its place would hold far more."""
+        return self.floor != END and len(self.entries) < DEPTH * cap // 2
 
 
 class Fill(NamedTuple):
@@ -38,6 +46,11 @@ class Built(NamedTuple):
     fill: Fill
     epoch: int
     pulled: Sequence[Id] = ()
+
+
+def cap_of(token: bytes, cap: int) -> int:
+    """Return the most members that the window with this token holds."""
+    return cap * DEPTH if token.startswith(DEEP, 4) else cap
 
 
 def fill_size(cap: int) -> int:

@@ -2,23 +2,24 @@
 
 from pipeline import metrics
 from pipeline.rules.ids import Id
-from pipeline.rules.window import Window, fill_size
+from pipeline.rules.window import Window, cap_of, fill_size
 from pipeline.stores.backend import Backend
 from pipeline.stores.redis.keys import Kind
 from pipeline.stores.redis.windows import Feed
 
 
-async def build_feed(backend: Backend, user: Id, seen: Feed | None) -> None:
+async def build_feed(backend: Backend, user: Id, seen: Feed | None, *, deep: bool = False) -> None:
     """Replace the feed as it was `seen`, unless another builder has done so since."""
-    for token in (await backend.windows.begin(Kind.FEED, {user: seen.window if seen else None})).values():
-        built = await backend.candidates.feed(user, fill_size(backend.settings.feed_cap))
+    for token in (await backend.windows.begin(Kind.FEED, {user: seen.window if seen else None}, deep=deep)).values():
+        built = await backend.candidates.feed(user, fill_size(cap_of(token, backend.settings.feed_cap)))
         await backend.windows.seal(Kind.FEED, user, token, built)
         metrics.REBUILDS.labels("feed").inc()
 
 
-async def build_timelines(backend: Backend, seen: dict[Id, Window | None]) -> None:
-    tokens = await backend.windows.begin(Kind.TIMELINE, seen)
-    built = await backend.candidates.timelines(list(tokens), fill_size(backend.settings.feed_cap))
+async def build_timelines(backend: Backend, seen: dict[Id, Window | None], *, deep: bool = False) -> None:
+    tokens = await backend.windows.begin(Kind.TIMELINE, seen, deep=deep)
+    cap = max((cap_of(token, backend.settings.feed_cap) for token in tokens.values()), default=0)
+    built = await backend.candidates.timelines(list(tokens), fill_size(cap))
     for (author, token), contents in zip(tokens.items(), built, strict=True):
         await backend.windows.seal(Kind.TIMELINE, author, token, contents)
     metrics.REBUILDS.labels("timeline").inc(len(tokens))

@@ -9,8 +9,8 @@ import pytest
 from tests.api.live import listening
 from tests.support.waiting import eventually
 
-WAITING = """SELECT DISTINCT true FROM pg_stat_activity
-             WHERE datname = current_database() AND wait_event_type = 'Lock' AND query LIKE '%mutes%'"""
+WAITING = """SELECT DISTINCT true FROM pg_locks l JOIN pg_database d ON d.oid = l.database
+             WHERE d.datname = current_database() AND l.relation = 'mutes'::regclass AND NOT l.granted"""
 
 
 @pytest.fixture

@@ -2,14 +2,13 @@
 
 import struct
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 import asyncpg
 
 from pipeline.errors import Refused
 from pipeline.rules.ids import Id
-from pipeline.stores.postgres.database import Database, literal, quote
+from pipeline.stores.postgres.database import Database, quote
 from pipeline.stores.postgres.fragments import Fragments
 from pipeline.stores.postgres.guards import FailClosed
 from pipeline.stores.postgres.layout import Relation
@@ -23,7 +22,7 @@ _MAX_BATCHED_ITEM_BYTES = 2**15
 
 _FIXED_WIDTH = ("bool", "int2", "int4", "int8", "float4", "float8", "uuid", "date", "timestamp", "timestamptz")
 _STRINGS = ("text", "varchar", "bpchar", "bytea")
-_STATE = struct.Struct(">q?q")
+_STATE = struct.Struct(">?qq")
 
 Row = tuple[int, bytes, str]
 
@@ -34,21 +33,21 @@ class Wanted(NamedTuple):
     user: Id
     posts: list[Id]
     most: int
-    max_bytes: int = 2**62
+    max_bytes: int = MAX_PAGE_BYTES
 
 
 class PipelineState(NamedTuple):
     """Fanline's `state` row, as the statement that checked a page saw it.
 
-    Every post dated before `delivered_until`, and committed by then, has reached Redis. In a feed that is ordered
-    by time it is on the clock of the posts' own column.
+    Every post committed before `delivered_until` has reached Redis. In a feed that is ordered by time, that is on
+    the clock of the posts' own column. Times are Postgres's microseconds.
     """
 
     epoch: int
     rules: str
-    gap_epoch: int
     is_behind: bool
     delivered_until: int
+    now: int
 
 
 class Hydrated(NamedTuple):
@@ -136,10 +135,10 @@ class Hydration:
 
     def __init__(self, db: Database, sql: Fragments, *, ids_only: bool) -> None:
         self._db = FailClosed(db, sql)
-        secured = " OR ".join(f"row_security_active({literal(each.sql)}::regclass)" for each in sql.layout.relations)
-        state = f"""
-            SELECT 0::int8, CASE WHEN NOT (pg_is_in_recovery() OR {secured}) THEN epoch END,
-                   int8send(gap_epoch) || boolsend({IS_BEHIND}) || {_delivered_until(sql)}, rules
+        self._state = state = f"""
+            SELECT 0::int8, CASE WHEN NOT pg_is_in_recovery() THEN epoch END,
+                   boolsend({IS_BEHIND}) || {_delivered_until(sql)}
+                       || timestamptz_send(statement_timestamp()), rules
             FROM {sql.state}"""
         self._batch = f"""{state}
             UNION ALL
@@ -180,6 +179,9 @@ class Hydration:
         state = _state(*groups[0][:1])
         return [None if n in too_large else Hydrated(sorted(groups[n]), state) for n in range(1, len(groups))]
 
+    async def state(self) -> PipelineState:
+        return _state(*[record[1:] for record in await self._db.rows(self._state)])
+
     async def single(self, wanted: Wanted) -> Hydrated:
         """Answer one question, however large its items are."""
         records: list[asyncpg.Record] = await self._db.rows(self._single, *wanted)
@@ -196,11 +198,8 @@ def _delivered_until(sql: Fragments) -> str:
     return f"timestamp_send((delivered_at AT TIME ZONE {sql.zone}) - interval '{hours} hour')"
 
 
-@lru_cache(maxsize=8)
 def _state(row: tuple[int | None, bytes, str] = (None, b"", "")) -> PipelineState:
     epoch, packed, rules = row
     if epoch is None:
-        raise Refused(
-            "Postgres is a replica, or row-level security hides rows from Fanline. Run `fanline doctor`.", "postgres"
-        )
+        raise Refused("Postgres is a replica, or Fanline's `state` table is empty. Run `fanline doctor`.", "postgres")
     return PipelineState(epoch, rules, *_STATE.unpack(packed))

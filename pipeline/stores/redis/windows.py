@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pipeline.rules.entries import END
 from pipeline.rules.ids import Id
-from pipeline.rules.window import Built, Window
+from pipeline.rules.window import DEEP, Built, Window
 from pipeline.stores.redis.client import RedisClient, script
 from pipeline.stores.redis.keys import Keys, Kind
 from pipeline.stores.redis.trips import Command
@@ -30,7 +30,7 @@ class Feed(NamedTuple):
 
 
 class Windows:
-    """A token is the digest of the rules that a window was built under, and eight random bytes."""
+    """A token is the digest of the rules that a window was built under, and eight random bytes or DEEP and four."""
 
     def __init__(self, client: RedisClient, keys: Keys, *, cap: int, ttl: int, rules: str) -> None:
         self._run, self._keys, self._cap, self._ttl = partial(run_on_windows, client), keys, cap, ttl
@@ -49,14 +49,15 @@ class Windows:
         keys = self._keys.many(Kind.TIMELINE, authors)
         return [self._window(members) for members in await self._run([("LRANGE", key, 0, -1) for key in keys])]
 
-    async def begin(self, kind: Kind, seen: dict[Id, Window | None]) -> dict[Id, bytes]:
+    async def begin(self, kind: Kind, seen: dict[Id, Window | None], *, deep: bool = False) -> dict[Id, bytes]:
         """Replace the windows as they were `seen`. Returns the token of each that still needs its query.
 
         One that is being built is joined rather than replaced, so a builder's death delays nobody.
         """
         commands = []
         for owner, window in seen.items():
-            marker = b"B" + self._rules + secrets.token_bytes(8) + bytes(12)
+            unique = DEEP + secrets.token_bytes(4) if deep else secrets.token_bytes(8)
+            marker = b"B" + self._rules + unique + bytes(12)
             ttl_ms = int(self._ttl * 1000 * random.uniform(0.9, 1))
             outdated = window.token if window and window.complete else b""
             commands.append(script("begin", self._keys_of(kind, owner), outdated, marker, ttl_ms))

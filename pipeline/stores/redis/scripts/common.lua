@@ -26,6 +26,9 @@ local function revised(marker, floor)
   return marker:sub(1, 21) .. revision .. higher(floor, floor_of(marker))
 end
 
+-- A reader who hides most of a window has it built deep, which its token says.
+local function cap_of(marker, cap) return marker:sub(6, 9) == 'deep' and cap * 8 or cap end
+
 -- The entries that a trim leaves: with the marker, seven eighths of the cap.
 local function kept_of(cap) return cap - math.floor(cap / 8) - 1 end
 
@@ -58,6 +61,7 @@ local function rewrite(key, cap, floor, more, first)
   for i = first, #more do set[more[i]] = true end
   local entries = in_order(set)
   local count = #entries
+  cap = cap_of(members[1], cap)
   floor = higher(floor, floor_of(members[1]))
   while count > 0 and not newer(entries[count], floor) do count = count - 1 end
   if count >= cap then count, floor = kept_of(cap), entries[kept_of(cap) + 1] end
@@ -68,7 +72,9 @@ end
 
 -- Drops what came first to a window that `latest` has taken over its cap, unless that would lose a newer entry.
 local function trim(key, size, cap, latest)
-  local dropped = call('LPOP', key, size - kept_of(cap))
+  local own_cap = cap_of(marker_of(key), cap)
+  if size <= own_cap then return end
+  local dropped = call('LPOP', key, size - kept_of(own_cap))
   local newest, least = nil, math.huge
   for i = #dropped, 2, -1 do
     local rank = read('>I8', dropped[i])
