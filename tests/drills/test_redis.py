@@ -83,7 +83,7 @@ async def test_out_of_memory_and_refusing_writes(site):
         await traffic.flow()
         await site.settle()
         assert await site.stored(PROBE_READER) is None
-        await site.assert_exact(PROBE_READER)
+        await site.assert_exact(PROBE_READER, cached=False)
     assert (await site.redis.info("errorstats"))["errorstat_OOM"]["count"]
     assert not traffic.counts["refused"]
 

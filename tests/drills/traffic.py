@@ -44,7 +44,7 @@ async def assert_exact_from_the_cache(site):
     users = (*READERS, PROBE_READER)
 
     async def is_from_the_cache():
-        await site.assert_exact(*users, limit=200)
+        await site.assert_exact(*users, limit=200, cached=False)
         return {(await site.reader.read(user, limit=1)).source for user in users} == {"cache"}
 
     await eventually(is_from_the_cache)

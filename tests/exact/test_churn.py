@@ -7,7 +7,17 @@ from tests.exact.simulator.application import KINDS
 from tests.exact.simulator.simulation import FAULTS, Simulation
 from tests.exact.sites import open_site
 
-PATHS = ("became pulled", "became pushed", "eviction", "long transaction", "truncate", "undo")
+PATHS = (
+    "overtaken post",
+    "refreshed post",
+    "refresh bound rose",
+    "became pulled",
+    "became pushed",
+    "eviction",
+    "long transaction",
+    "truncate",
+    "undo",
+)
 SOURCES = ("page from cache", "page from rebuilt", "page from database")
 TOPICS = (Topic.CHUNKS, Topic.BULK, Topic.CELEBRITY, Topic.BACKFILL, Topic.CLEANUP, Topic.DEAD_LETTERS)
 

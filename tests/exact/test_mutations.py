@@ -1,17 +1,18 @@
-"""The simulator notices when any one of the design's six rules is broken."""
+"""The simulator notices when any one of the design's six rules is broken, or the refresh cursor or the cache is."""
 
 from importlib.resources import files
 
 import pytest
 
-from pipeline.reader import walk
-from pipeline.rules import window
+from pipeline.reader import sources, walk
+from pipeline.rules import refresh, window
 from pipeline.stores.postgres.fragments import Fragments
 from pipeline.stores.postgres.ledger import Ledger
 from pipeline.stores.postgres.rereads import Rereads
 from pipeline.stores.redis import calls
 from pipeline.stores.redis.writes import WindowWrites
-from tests.exact.simulator.checks import Leaked, Missing, Wrong
+from tests.exact.simulator.checks import Leaked, Missing, Uncached, Wrong
+from tests.exact.simulator.refreshing import Skipped
 from tests.exact.simulator.simulation import Simulation
 from tests.exact.sites import keys_of, open_site
 
@@ -73,6 +74,14 @@ def rule_6_a_lost_record_leaves_the_epoch(patch):
     patch.setattr(Ledger, "raise_epoch", leave)
 
 
+def a_refresh_remembers_only_its_newest_post(patch):
+    patch.setattr(refresh, "risen_bound", lambda span, newest, *_: newest)
+
+
+def no_read_uses_the_cache(patch):
+    patch.setattr(sources, "MOST_PULLED", -1)
+
+
 @pytest.fixture(scope="module")
 async def site(stack, tmp_path_factory):
     async with open_site(stack.env(), tmp_path_factory.mktemp("mutations"), workers=0, partitions=1) as site:
@@ -89,6 +98,8 @@ async def site(stack, tmp_path_factory):
         (rule_4_removal_takes_what_came_back, Missing),
         (rule_5_a_read_trusts_what_is_stored, Wrong),
         (rule_6_a_lost_record_leaves_the_epoch, Missing),
+        (a_refresh_remembers_only_its_newest_post, Skipped),
+        (no_read_uses_the_cache, Uncached),
     ],
 )
 async def test_a_broken_rule_is_caught(site, monkeypatch, mutation, symptom):
@@ -97,7 +108,7 @@ async def test_a_broken_rule_is_caught(site, monkeypatch, mutation, symptom):
         await site.redis.delete(key)
     mutation(monkeypatch)
     await site.open_reader()
-    with pytest.raises(symptom):
+    with pytest.raises((symptom, Skipped) if symptom is Missing else symptom):
         async with Simulation.open(site, seed=4) as simulation:
             for _ in range(120):
                 await simulation.round()

@@ -111,7 +111,7 @@ async def test_feeds_are_exact_however_processes_move_between_two_primaries(site
         await site.start_worker(FANLINE_REDIS_URL=url(workers.port))
 
         async def read_from_cache():
-            await site.assert_exact(1)
+            await site.assert_exact(1, cached=False)
             return (await site.reader.read(1)).source == "cache"
 
         async def post_with(reader, worker):
@@ -121,7 +121,7 @@ async def test_feeds_are_exact_however_processes_move_between_two_primaries(site
             await eventually(read_from_cache)
             await site.post(2)
             await site.wait()
-            await site.assert_exact(1)
+            await site.assert_exact(1, cached=False)
 
         for reader, worker in [(a, a), (b, a), (b, a), (b, b), (b, a), (a, a), (a, b), (b, b)]:
             await post_with(reader, worker)
@@ -134,7 +134,7 @@ async def test_feeds_are_exact_however_processes_move_between_two_primaries(site
         await site.post(2)
         await site.wait()
         site.workers[0].kill()
-        await site.assert_exact(1)
+        await site.assert_exact(1, cached=False)
 
 
 async def test_a_replica_is_not_read(site, servers):

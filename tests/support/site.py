@@ -15,11 +15,14 @@ from pipeline.ops import install
 from pipeline.ops.uninstall import uninstall
 from pipeline.ops.wait import wait
 from pipeline.reader import FeedReader
+from pipeline.rules.entries import END, START
+from pipeline.rules.window import merge
 from pipeline.settings import Settings
 from pipeline.stores.kafka.broker import open_broker
 from pipeline.stores.kafka.outbox import Outbox
 from pipeline.stores.postgres.demo_app import PROMISED_FEED
 from pipeline.stores.redis.keys import Kind
+from pipeline.stores.redis.writes import pulled_authors
 from schemas.topics import Outgoing, Topic
 from tests.support import processes
 from tests.support.waiting import eventually
@@ -185,10 +188,27 @@ class Site:
             if (cursor := page.next_cursor) is None:
                 return ids
 
-    async def assert_exact(self, *users, limit=7):
+    async def assert_exact(self, *users, limit=7, cached=True):
+        """Pages from SQL are exact whatever the workers did, so the cache must be serving too, unless not `cached`."""
         for user in users:
             walked, expected = await self.walk(user, limit), await self.expected(user)
             assert walked == expected, f"user {user}: walked {walked}, expected {expected}"
+            assert not cached or await self.uses_the_cache(user), f"user {user}'s first page is not from the cache"
+
+    async def uses_the_cache(self, user):
+        """Whether Redis holds the user's feed, and serves its first post unless that lies below the cached ones."""
+        for _ in range(3):  # a cached feed also expires when a scheduled post falls due
+            page = await self.reader.read(user, limit=1, ids_only=True)
+            if page.source in ("cache", "stale"):
+                return True
+        (feed,) = await self.backend.windows.feeds([user])
+        if page.source == "rebuilt" or not (feed and feed.window.complete):
+            return False
+        layout = self.backend.layout
+        timelines = await self.backend.windows.timelines(pulled_authors(feed.pulled, layout.user_ids))
+        entries, is_whole = merge([feed.window, *filter(None, timelines)], START, END, 10_000)
+        held = set(map(str, layout.entries.post_ids(entries)))
+        return not is_whole and not any(item["id"] in held for item in page.items)
 
     async def stored(self, user):
         """The ids in a user's cached feed, or None."""

@@ -55,6 +55,15 @@ class Application:
         ages = [timedelta(seconds=self._random.choice([0, 0, 1, 500])) for _ in range(5)]
         return [(self._id(), self._author(), now - age) for age in ages]
 
+    def overtaking_posts(self, reader):
+        """Two statements for posts by an author whom `reader` follows. The second post is dated before the first."""
+        first, late = self._id(), self._id()
+        insert = "INSERT INTO posts (id, author_id, created_at)"
+        return (
+            f"{insert} SELECT {first}, followee_id, now() FROM follows WHERE follower_id = {reader} ORDER BY 2 LIMIT 1",
+            f"{insert} SELECT {late}, author_id, created_at - interval '1 ms' FROM posts WHERE id = {first}",
+        )
+
     async def post(self):
         return self._insert(self._author(), 1), None
 

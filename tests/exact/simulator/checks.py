@@ -2,6 +2,7 @@
 
 from contextlib import asynccontextmanager
 
+from pipeline.rules.window import cap_of
 from pipeline.stores.postgres.demo_app import PROMISED_FEED
 from pipeline.stores.redis.keys import Keys, Kind
 from tests.exact.simulator.application import CROWD
@@ -16,6 +17,10 @@ class Wrong(AssertionError):
 
 class Missing(AssertionError):
     """The workers had caught up, and a walk differed from the query."""
+
+
+class Uncached(AssertionError):
+    """A first page came from SQL although the cache should have served it, so its being exact proves nothing."""
 
 
 class Leaked(AssertionError):
@@ -55,6 +60,8 @@ async def never_missing(site, user, limit, tally):
         raise Wrong(f"user {user} was shown {extra}")
     if walked != expected:
         raise Missing(f"user {user} lacks {set(expected) - set(walked)}: walked {walked}, expected {expected}")
+    if not await site.uses_the_cache(user):
+        raise Uncached(f"user {user}'s first page is not from the cache")
     tally["exact walk"] += 1
 
 
@@ -62,5 +69,6 @@ async def nothing_leaks(site):
     for key in await keys_of(site):
         if int(Keys.owner(key.encode())) in CROWD or await site.redis.ttl(key) == -1:
             raise Leaked(f"no read made {key}")
-        if Kind.PULL_LIST not in key.split(":") and await site.redis.llen(key) > site.values["feed_cap"]:
+        members = [] if Kind.PULL_LIST in key.split(":") else await site.redis.lrange(key, 0, -1)
+        if members and len(members) > cap_of(members[0][1:], site.values["feed_cap"]):
             raise Leaked(f"{key} is over the cap")

@@ -4,13 +4,16 @@ import asyncio
 from collections import Counter, deque
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from random import Random
+from unittest import mock
 
 import asyncpg
 
+from pipeline.rules import refresh
 from pipeline.stores.redis.keys import Kind
 from tests.exact.simulator import checks
 from tests.exact.simulator.application import AUTHORS, KINDS, READERS, Application
 from tests.exact.simulator.pipelines import Stepped, Workers
+from tests.exact.simulator.refreshing import LATE_COMMIT_SECONDS, RefreshingClient
 from tests.support.waiting import eventually
 
 FAULTS = ("evict", "long_transaction", "spoil", "truncate", "evict", "long_transaction", "evict")
@@ -25,6 +28,7 @@ class Simulation:
         self.site, self.seed, self.random = site, seed, Random(seed)
         self.tally, self.rounds, self.recent = Counter(), 0, deque(maxlen=80)
         self._application = Application(self.random, site.db)
+        self._client = RefreshingClient(site, READERS[0], Random(f"refresh {seed}"), self.tally)
         self._deck, self._undoes, self._pulled = [], [], set()
 
     @classmethod
@@ -33,6 +37,7 @@ class Simulation:
         """A site without workers is stepped."""
         simulation = cls(site, seed)
         async with AsyncExitStack() as stack:
+            stack.enter_context(mock.patch.object(refresh, "LATE_COMMIT_SECONDS", LATE_COMMIT_SECONDS))
             simulation._writer = await asyncpg.connect(site.url, server_settings={"lock_timeout": "50ms"})
             stack.callback(simulation._writer.terminate)
             simulation._pipeline = Workers(site)
@@ -98,15 +103,27 @@ class Simulation:
             page, _ = await asyncio.gather(self.site.reader.read(user, limit=limit), write)
             shown += [item["id"] for item in page.items]
         self.tally["read beside a write"] += 1
+        await self._client.after_a_commit()
 
     async def _check(self):
+        """It leaves behind a post that commits after the refreshing client has been given a newer one."""
+        first, late = self._application.overtaking_posts(READERS[0])
+        await self._execute("overtaking post", first, self._writer)
+        await self._client.after_a_commit()
+        started = await self.site.db.fetchval("SELECT clock_timestamp()")
         await self._pipeline.settle()
+        await self.site.db.execute(
+            f"UPDATE {self.site.name}.state SET delivered_at = greatest(delivered_at, $1)", started
+        )
+        await self._client.check()
         for user in READERS:
             await checks.never_missing(self.site, user, self.random.choice([3, 7, 7, 40]), self.tally)
         await checks.nothing_leaks(self.site)
         pulled = await self.site.backend.ledger.pulled_among(list(AUTHORS))
         self.tally.update({"became pulled": len(pulled - self._pulled), "became pushed": len(self._pulled - pulled)})
         self._pulled = pulled
+        await self._execute("overtaken post", late, self._writer)
+        await self._client.after_a_commit()
 
     # Faults
 
@@ -137,7 +154,9 @@ class Simulation:
         tables = self.random.choice(["posts", "follows", "posts, follows, blocks", "users CASCADE"])
         self.recent.append(f"TRUNCATE {tables}")
         await eventually(lambda: self._unless_deadlocked(f"TRUNCATE {tables}"))
+        await self._client.after_a_commit()
         await self._application.populate()
+        await self._client.after_a_commit()
         self.tally["truncate"] += 1
 
     async def _unless_deadlocked(self, statement):
