@@ -1,6 +1,7 @@
 """Which processes the cores went to."""
 
 import time
+from contextlib import suppress
 
 import psutil
 
@@ -12,7 +13,11 @@ class CpuMeter:
 
     def _seconds(self):
         def of(process):
-            return sum(sum(each.cpu_times()[:4]) for each in [process, *process.children(recursive=True)])
+            total = 0
+            for each in [process, *process.children(recursive=True)]:
+                with suppress(psutil.NoSuchProcess):  # a child that has ended counts in its parent's times
+                    total += sum(each.cpu_times()[:4])
+            return total
 
         mine = {"load generator": sum(psutil.Process().cpu_times()[:2])}
         return mine | {name: of(psutil.Process(pid)) for name, pid in self._pids.items()}
