@@ -90,9 +90,11 @@ def _shortened(text: str, limit: int = _MAX_QUOTED) -> str:
 
 
 def _odd_character(text: str, error: str) -> str:
-    """Word processors and web pages bring quotes and spaces that look right. The line may hold a secret."""
+    """Name a character that came with pasted text, if the error is at one. The line itself may hold a secret."""
     for line, column in re.findall(r"at line (\d+), column (\d+)\)$", error):
-        if not (found := text.split("\n")[int(line) - 1][int(column) - 1 : int(column)]).isascii():
+        if (found := text.split("\n")[int(line) - 1][int(column) - 1 : int(column)]) == "`":
+            return " There is a backtick there: remove the Markdown around the settings."
+        if not found.isascii():
             return f" There is a {unicodedata.name(found, 'special character').lower()} there: type the plain one."
     return ""
 

@@ -20,6 +20,7 @@ FILES = {
     "long inner key": (f"[mapping.posts]\n{LONG} = 1", "is not a setting"),
     "long section twice": (f"[{LONG}]\n[{LONG}]", "twice.*line 2"),
     "long path": (f"connect_ca_file = '{LONG}'", "connect_ca_file.*too long"),
+    "code fence": ("```toml\nfeed_cap = 9\n```", "line 1.*remove the Markdown"),
     "many keys": ("[mapping]\n" + "".join(f"k{n} = 1\n" for n in range(5000)), "4,980 more"),
 }
 
