@@ -73,6 +73,13 @@ async def test_an_option_that_cannot_be_honoured_is_named(url, option):
         await value_at(f"{url}?{option}", "1")
 
 
+async def test_a_variable_that_asks_for_more_security_is_not_ignored(url, monkeypatch):
+    monkeypatch.setenv("PGCHANNELBINDING", "require")
+    with pytest.raises(UsageError, match="channel_binding=require"):
+        await value_at(url, "1")
+    assert await value_at(f"{url}?channel_binding=prefer", "1") == 1
+
+
 async def test_a_command_exits_with_status_2(new_site):
     site = await new_site(init=False)
     result = await site.fanline("init", FANLINE_POSTGRES_URL=f"{site.url}?channel_binding=require")

@@ -25,6 +25,10 @@ _VARIABLES = {
     **{name: f"PG{name.upper()}" for name in ("sslmode", "sslrootcert", "sslcert", "sslkey", "sslnegotiation")},
     "dbname": "PGDATABASE",
     "connect_timeout": "PGCONNECT_TIMEOUT",
+    # These ask for security, so one that cannot be honoured must not pass unnoticed.
+    **{name: f"PG{name.upper()}" for name in ("gssencmode", "requirepeer", "sslcertmode", "sslcrldir")},
+    "channel_binding": "PGCHANNELBINDING",
+    "require_auth": "PGREQUIREAUTH",
 }
 # The values with which Fanline can honour these options. asyncpg has no channel binding, GSS encryption or OAuth.
 _CHOICES = {
