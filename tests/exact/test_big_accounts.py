@@ -53,5 +53,5 @@ async def test_no_author_is_dropped_past_the_bound_on_pulled_authors(site):
     for some, source in [(authors[:1000], "cache"), (authors[1000:], "database")]:
         await site.db.execute(follow, reader, some)
         await site.settle()
-        await site.assert_exact(reader, limit=200)
+        await site.assert_exact(reader, limit=200, cached=source == "cache")
         assert (await site.reader.read(reader)).source == source
