@@ -11,7 +11,7 @@ from faust.types import TP
 
 from agents.member import Hooks, Member
 
-_MOST_RECOVERED = 20_000  # changelog records: about a second's worth
+_MAX_RECOVERED = 20_000  # changelog records: about a second's worth
 
 
 class _Listener(aiokafka.ConsumerRebalanceListener):  # type: ignore[misc]
@@ -75,7 +75,7 @@ class MemberAdapter(Consumer):  # type: ignore[misc]
         """Where recovery begins. Kafka may leave a week of a changelog uncompacted, and a table may lack its oldest."""
         starts = await self._kafka.beginning_offsets(list(partitions)) if partitions else {}
         ends = await self.highwaters(*partitions)
-        return {tp: max(start, ends[tp] - _MOST_RECOVERED // len(partitions)) for tp, start in starts.items()}
+        return {tp: max(start, ends[tp] - _MAX_RECOVERED // len(partitions)) for tp, start in starts.items()}
 
     async def position(self, tp: TP) -> Any:
         return await self._kafka.position(TopicPartition(*tp))

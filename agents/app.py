@@ -11,8 +11,8 @@ from mode import CrashingSupervisor
 from agents.consumer import BatchConsumer
 from agents.member import Hooks
 from pipeline.concurrency import within
+from pipeline.stores.kafka.aiokafka_patches import stop_producer
 from pipeline.stores.kafka.client import REQUEST_TIMEOUT_MS, Record
-from pipeline.stores.kafka.mended import stop_producer
 
 _STOP_SECONDS = 1
 _NEVER = 1e6

@@ -12,10 +12,10 @@ from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRa
 
 from agents.fetching import take_evenly
 from pipeline.errors import Unavailable
-from pipeline.patience import patiently, warn_seldom
+from pipeline.retry import retry_outages, warn_throttled
+from pipeline.stores.kafka.aiokafka_patches import Consumer
 from pipeline.stores.kafka.client import LARGEST_RECORD, Record
-from pipeline.stores.kafka.mended import Consumer
-from pipeline.stores.postgres.bookmarks import Bookmarks
+from pipeline.stores.postgres.offset_backups import OffsetBackups
 
 FINISH_SECONDS = 5  # a batch that takes longer to finish for a rebalance or a stop is left for a retry
 SESSION_SECONDS = 6
@@ -39,7 +39,7 @@ class Hooks:
     before_commit: Callable[[], Awaitable[object]]
     on_lost_records: Callable[[], Awaitable[object]]
     on_rebalance: Callable[[], None]
-    bookmarks: Bookmarks
+    bookmarks: OffsetBackups
 
 
 class Fetched(NamedTuple):
@@ -152,7 +152,7 @@ class Member:
                 await asyncio.wait_for(self._hooks.bookmarks.save(offsets), _BOOKMARK_SECONDS)
                 saved.update(offsets)
         except (Unavailable, TimeoutError) as error:
-            warn_seldom("could not save bookmarks", error=str(error) or "Postgres did not answer")
+            warn_throttled("could not save bookmarks", error=str(error) or "Postgres did not answer")
 
     async def keep_bookmarking(self) -> None:
         while True:
@@ -165,7 +165,7 @@ class Member:
         place = (await self.kafka.beginning_offsets([partition]))[partition]
         if partition.topic in self._hooks.topics:
             end = (await self.kafka.end_offsets([partition]))[partition]
-            bookmark = await patiently(lambda: self._hooks.bookmarks.find(partition))
+            bookmark = await retry_outages(lambda: self._hooks.bookmarks.find(partition))
             place, is_lost = _place_to_resume(place, end, offset, bookmark)
         if is_lost:
             await self._hooks.on_lost_records()

@@ -7,17 +7,17 @@ from collections.abc import Callable
 from agents.app import LaneApp
 from agents.member import Hooks
 from pipeline.concurrency import within
-from pipeline.patience import patiently, warn_seldom
-from pipeline.precedence import Precedence
-from pipeline.rules.pace import Pace
+from pipeline.domain.batch_spacing import BatchSpacer
+from pipeline.priority import Priority
+from pipeline.retry import retry_outages, warn_throttled
 from pipeline.stages.classify import Classify
-from pipeline.stages.lanes import Lane
 from pipeline.stages.processing import process, retry
 from pipeline.stages.stage import Stage
 from pipeline.stores.backend import Backend
 from pipeline.stores.kafka.client import REQUEST_TIMEOUT_MS, Record, client_options
-from pipeline.stores.kafka.outbox import Outbox
-from pipeline.stores.postgres.bookmarks import Bookmarks
+from pipeline.stores.kafka.producer import Producer
+from pipeline.stores.postgres.offset_backups import OffsetBackups
+from pipeline.topology import Lane
 from schemas.topics import Topic
 
 _TICK_SECONDS, _BUSY_TICK_SECONDS = 0.25, 0.02
@@ -26,12 +26,12 @@ _LONGEST_READY_STALL = REQUEST_TIMEOUT_MS / 1000
 
 
 class LaneRunner:
-    def __init__(self, lane: Lane, backend: Backend, precedence: Precedence, is_paused: Callable[[], bool]) -> None:
+    def __init__(self, lane: Lane, backend: Backend, precedence: Priority, is_paused: Callable[[], bool]) -> None:
         self._lane, self._backend, self._is_paused = lane, backend, is_paused
         self._precedence = precedence
         self._turn = precedence.first if lane.is_urgent else precedence.second
-        self._pace = Pace(lane.pace) if lane.pace else None
-        self._outbox = Outbox(backend.settings)
+        self._pace = BatchSpacer(lane.pace) if lane.pace else None
+        self._outbox = Producer(backend.settings)
         self._stage = lane.stage(lane.name, backend, self._outbox)
         self._app: LaneApp | None = None
         self._fatal: Exception | None = None
@@ -85,7 +85,7 @@ class LaneRunner:
                 error = app.crash_reason or (starting.done() and starting.exception())
                 if error or self._stalled_for > _LONGEST_STALL:
                     reason = f"{type(error).__name__} {error}" if error else f"stalled: {self.problem}"
-                    warn_seldom("restarting a lane", error=reason, stage=self._lane.name)
+                    warn_throttled("restarting a lane", error=reason, stage=self._lane.name)
                     return
                 await asyncio.sleep(0.2)
         finally:
@@ -106,10 +106,10 @@ class LaneRunner:
             group=self._lane.group,
             topics=self._lane.topics,
             most=self._lane.most,
-            bookmarks=Bookmarks(self._backend.db, self._backend.settings.namespace),
+            bookmarks=OffsetBackups(self._backend.db, self._backend.settings.namespace),
             is_paused=lambda: self._fatal is not None or self._is_paused(),
             before_commit=ledger.state,  # work done under outdated rules is never committed
-            on_lost_records=lambda: patiently(lambda: ledger.raise_epoch("Kafka no longer has some records")),
+            on_lost_records=lambda: retry_outages(lambda: ledger.raise_epoch("Kafka no longer has some records")),
             on_rebalance=self._stage.forget,
         )
 

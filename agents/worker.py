@@ -10,20 +10,20 @@ import structlog
 from agents.runtime import LaneRunner
 from pipeline import logs
 from pipeline.api.probes import serve_probes
+from pipeline.capture.watchdog import keep_connector_running
 from pipeline.concurrency import within
-from pipeline.config import load_settings
+from pipeline.config.loading import load_settings
+from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError, Unavailable
-from pipeline.heap import settle_heap
+from pipeline.gc_tuning import tune_gc
 from pipeline.ops.controls import check_stage
 from pipeline.ops.gauges import keep_gauges
-from pipeline.ops.reviving import keep_connector_running
 from pipeline.ops.wait import keep_delivery_time
-from pipeline.patience import patiently, warn_seldom
-from pipeline.precedence import Precedence
-from pipeline.settings import Settings
-from pipeline.stages.lanes import Lane, lanes
+from pipeline.priority import Priority
+from pipeline.retry import retry_outages, warn_throttled
 from pipeline.stores.backend import Backend
 from pipeline.stores.kafka.broker import open_broker
+from pipeline.topology import Lane, lanes
 from schemas.topics import Topic
 
 _WATCH_SECONDS = 0.5
@@ -32,7 +32,7 @@ _WATCH_SECONDS = 0.5
 async def work(stages: Sequence[str]) -> None:
     settings = load_settings()
     logs.configure(settings.log_level)
-    settle_heap()
+    tune_gc()
     await Worker(settings, stages).run()
 
 
@@ -47,11 +47,11 @@ class Worker:
         self._runners: dict[str, LaneRunner] = {}
         self._paused: list[str] = []
         self._outage: str | None = "starting"
-        self._precedence = Precedence()
+        self._precedence = Priority()
         self._stopping = asyncio.Event()
 
     async def run(self) -> None:
-        opening = asyncio.ensure_future(patiently(self._open))
+        opening = asyncio.ensure_future(retry_outages(self._open))
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._stop, opening)
         async with serve_probes(self._settings.worker_host, self._settings.worker_port, self._problems):
@@ -119,7 +119,7 @@ class Worker:
                 self._outage = None
             except Unavailable as error:
                 self._outage = str(error)
-                warn_seldom("waiting for a service", error=self._outage)
+                warn_throttled("waiting for a service", error=self._outage)
             await within(_WATCH_SECONDS, self._stopping.wait())
 
     async def _problems(self) -> list[str]:

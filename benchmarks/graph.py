@@ -7,7 +7,7 @@ from benchmarks.fanout import audiences_of
 from benchmarks.recipe import Recipe
 from benchmarks.world import Row, check_exact, post_each, until_delivered, users, warm
 
-MOST_READERS, POSTS = 100_000, 5000
+MAX_READERS, POSTS = 100_000, 5000
 
 
 def read_edges(path):
@@ -33,7 +33,7 @@ async def run(bench):
         await connection.copy_records_to_table("follows", records=edges)
 
     chance, followers = random.Random(4), sorted({follower for follower, _ in edges})
-    readers = set(chance.sample(followers, min(len(followers), bench.scaled(MOST_READERS))))
+    readers = set(chance.sample(followers, min(len(followers), bench.scaled(MAX_READERS))))
     authors = [followee for _, followee in chance.choices(edges, k=bench.scaled(POSTS))]  # the followed post more
     async with bench.site(load) as site:
         await site.start_worker()

@@ -5,7 +5,7 @@ import asyncio
 import psutil
 
 from benchmarks.world import Row, check_exact, post_each, users, warm
-from pipeline.ops.slot_wait import pass_slot
+from pipeline.capture.slot_wait import pass_slot
 
 READERS = range(11, 1011)
 

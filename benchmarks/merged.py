@@ -3,7 +3,7 @@
 import runpy
 import sys
 
-from pipeline.rules.flood import FloodGate
+from pipeline.domain.flood import FloodGate
 
 if __name__ == "__main__":
     FloodGate.admits = lambda *_: False

@@ -9,7 +9,7 @@ import time
 
 import redis
 
-from pipeline.rules.batches import slices
+from pipeline.domain.batches import slices
 
 CAP = 128
 FEEDS_A_TRIP = 500  # the fastest of 100, 200 and 500

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from typing import NamedTuple
 
 from pipeline.concurrency import for_each
-from pipeline.settings import Settings
+from pipeline.config.settings import Settings
 from pipeline.stores.postgres import provision
 from pipeline.stores.postgres.database import Database
 from tests.support.site import TINY, Site

@@ -9,7 +9,7 @@ import msgspec
 from schemas.errors import BadRecord
 from schemas.topics import Outgoing, Topic
 
-MOST_USER_IDS = 1000
+MAX_USER_IDS = 1000
 
 Id = Annotated[str, msgspec.Meta(description="A 64-bit integer or a UUID, as text.")]
 CreatedAt = Annotated[str | None, msgspec.Meta(description="The post's own time: RFC 3339 in UTC, if it is finite.")]
@@ -60,7 +60,7 @@ class FeedAdded(Event, frozen=True):
     post_id: Id
     author_id: Id
     created_at: CreatedAt
-    user_ids: Annotated[list[Id], msgspec.Meta(min_length=1, max_length=MOST_USER_IDS)]
+    user_ids: Annotated[list[Id], msgspec.Meta(min_length=1, max_length=MAX_USER_IDS)]
 
     def key(self) -> str:
         return self.author_id

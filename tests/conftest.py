@@ -15,7 +15,12 @@ from tests.support.site import Site
 from tests.support.stacks import running_stack
 
 SHARED = "TEST_STACK_DIR"
-STARTS_JVMS = ("tests/stack/", "tests/secured/test_secured", "tests/demo/test_command", "tests/drills/test_kafka")
+STARTS_JVMS = (
+    "tests/integration/dev/stack/",
+    "tests/integration/stores/secured/test_secured",
+    "tests/integration/dev/demo/test_command",
+    "tests/faults/test_kafka",
+)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

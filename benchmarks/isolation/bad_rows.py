@@ -4,7 +4,7 @@ import asyncio
 
 from benchmarks.isolation.probes import describe_delays, describe_reads, metric, post_beside, read_beside
 from benchmarks.world import Row, check_exact, users, warm
-from pipeline.stores.postgres.demo_app import PROMISED_FEED
+from pipeline.dev.demo.application import PROMISED_FEED
 
 FOLLOWERS, COLD = 1000, 20  # of the post's author: those with a cached feed, and those without one for each rule
 AUTHOR = 1

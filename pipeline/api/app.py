@@ -12,9 +12,9 @@ from pipeline.api.requests import READER
 from pipeline.api.responses import SENDER, Sender
 from pipeline.api.spelling import check_spelling
 from pipeline.api.stream import add_streams
+from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError
 from pipeline.reader import FeedReader
-from pipeline.settings import Settings
 
 _WAITING = "the reader is waiting for Postgres or for `fanline init`. The server's log says which."
 

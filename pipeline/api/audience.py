@@ -5,15 +5,15 @@ from aiohttp import web
 
 from pipeline.api.requests import READER, whole_number
 from pipeline.api.responses import SENDER
+from pipeline.domain import cursor as cursors
+from pipeline.domain.entries import END, EntryCodec
+from pipeline.domain.ids import Id
 from pipeline.errors import BadInput
 from pipeline.reader.budget import PATIENT
-from pipeline.rules import cursor as cursors
-from pipeline.rules.entries import END, EntryCodec
-from pipeline.rules.ids import Id
 from pipeline.stores.backend import Backend
 from pipeline.stores.postgres.audiences import Range
 
-USUAL_USERS, MOST_USERS = 1000, 10_000
+USUAL_USERS, MAX_USERS = 1000, 10_000
 
 routes = web.RouteTableDef()
 
@@ -23,7 +23,7 @@ async def audience(request: web.Request) -> web.Response:
     reader = request.app[READER]
     layout = reader.backend.layout
     post = layout.post_ids.parse_given(request.match_info["id"], "post id")
-    limit = whole_number(request, "limit", USUAL_USERS, MOST_USERS)
+    limit = whole_number(request, "limit", USUAL_USERS, MAX_USERS)
     places, cursor = EntryCodec(layout.user_ids, timed=False), request.query.get("cursor")
     first = _resumed_at(cursor, places) if cursor else layout.user_ids.lowest
     async with reader.budget.slot(PATIENT, ("audience", post)):

@@ -4,7 +4,7 @@ from aiohttp import web
 
 from pipeline.api.requests import READER, choice, whole_number
 from pipeline.api.responses import SENDER
-from pipeline.reader.feeds import MOST_ITEMS
+from pipeline.reader.feeds import MAX_ITEMS
 
 routes = web.RouteTableDef()
 
@@ -13,7 +13,7 @@ routes = web.RouteTableDef()
 async def feed(request: web.Request) -> web.Response:
     page = await request.app[READER].read(
         request.match_info["id"],
-        limit=whole_number(request, "limit", 20, MOST_ITEMS),
+        limit=whole_number(request, "limit", 20, MAX_ITEMS),
         cursor=request.query.get("cursor") or None,
         newer_than=request.query.get("newer_than") or None,
         ids_only=choice(request, "fields", "all", "ids") == "ids",

@@ -5,11 +5,11 @@ from importlib.metadata import version
 import orjson
 from aiohttp import web
 
-from pipeline.api.audience import MOST_USERS, USUAL_USERS
+from pipeline.api.audience import MAX_USERS, USUAL_USERS
 from pipeline.api.probes import OPEN_PATHS
 from pipeline.api.requests import json_body
 from pipeline.api.shapes import SHAPES, TEXT, Json, shape
-from pipeline.reader.feeds import MOST_ITEMS
+from pipeline.reader.feeds import MAX_ITEMS
 
 routes = web.RouteTableDef()
 
@@ -47,7 +47,7 @@ def _operations() -> dict[str, Json]:
     cursor = _parameter("cursor", "The previous page's `next_cursor`.")
     fields = _choice("fields", "`ids` leaves out all but `id`, `author_id` and `created_at`.", "all", "ids")
     feed = [
-        _limit(20, MOST_ITEMS),
+        _limit(20, MAX_ITEMS),
         cursor,
         _parameter("newer_than", "A page's `newest_cursor`. Only what is newer, or arrived late, is returned."),
         fields,
@@ -65,7 +65,7 @@ def _operations() -> dict[str, Json]:
             "readAudience",
             "A page of the users whose feeds show a post.",
             shape("Audience"),
-            [post, _limit(USUAL_USERS, MOST_USERS), cursor],
+            [post, _limit(USUAL_USERS, MAX_USERS), cursor],
         ),
         "/healthz": _get("health", "The process is running.", shape("Status"), []),
         "/readyz": _get("readiness", "The process can serve feeds.", shape("Status"), []),

@@ -9,7 +9,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from pipeline.errors import BadInput, FanlineError, Overloaded, Unavailable
-from pipeline.patience import warn_seldom
+from pipeline.retry import warn_throttled
 
 _FAILED = "the request failed. The server's log says why."
 
@@ -31,7 +31,7 @@ async def as_problems(request: web.Request, handler: Handler) -> web.StreamRespo
     except Overloaded as error:
         return problem(503, str(error), {"Retry-After": "1"})
     except Unavailable as error:
-        warn_seldom("a service is unavailable", error=str(error))
+        warn_throttled("a service is unavailable", error=str(error))
         return problem(
             503, "the database is unavailable, so blocks cannot be checked. Try again.", {"Retry-After": "1"}
         )

@@ -17,7 +17,7 @@ from prometheus_client.multiprocess import mark_process_dead
 from pipeline import logs
 from pipeline.api import server
 from pipeline.api.probes import SHARED_METRICS
-from pipeline.config import load_settings
+from pipeline.config.loading import load_settings
 from pipeline.errors import exit_on_error
 
 Address = tuple[socket.AddressFamily, tuple[str, int]]

@@ -12,11 +12,11 @@ import structlog
 from aiohttp import web
 
 from pipeline.api.app import create_app, create_waiting_app
+from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError, Unavailable, UsageError
-from pipeline.heap import settle_heap
-from pipeline.patience import patiently
+from pipeline.gc_tuning import tune_gc
 from pipeline.reader import FeedReader
-from pipeline.settings import Settings
+from pipeline.retry import retry_outages
 
 _BACKLOG = 4096
 _DRAIN_SECONDS = 5
@@ -64,7 +64,7 @@ async def _serve(settings: Settings, listener: socket.socket) -> None:
             reader = await open_reader()
         except Unavailable:
             async with _listening(create_waiting_app(settings), listener.dup(), "serving probes"):
-                reader = await patiently(open_reader)
+                reader = await retry_outages(open_reader)
         async with _listening(create_app(reader), listener, "serving feeds"):
             await asyncio.Future()
 
@@ -76,7 +76,7 @@ async def _listening(app: web.Application, listener: socket.socket, event: str) 
     await runner.setup()
     try:
         site = web.SockSite(runner, listener, backlog=_BACKLOG)
-        settle_heap()
+        tune_gc()
         await site.start()
         structlog.get_logger().info(event, url=site.name)
         yield

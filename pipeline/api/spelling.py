@@ -4,7 +4,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from pipeline.api.openapi import document
-from pipeline.config import meant
+from pipeline.config.loading import meant
 from pipeline.errors import BadInput
 
 _ALIKE = 0.7  # `next_cursor` is this much like `cursor`

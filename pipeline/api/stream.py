@@ -13,16 +13,16 @@ from aiohttp import web
 from pipeline import metrics
 from pipeline.api.problems import problem
 from pipeline.api.requests import READER, choice
+from pipeline.domain.ids import Id
 from pipeline.errors import FanlineError
-from pipeline.live import marks
-from pipeline.live.buffers import WRITE_BYTES, Buffers
-from pipeline.live.hub import Hub, NoEvents
-from pipeline.live.stream import Stream, Update
-from pipeline.rules.ids import Id
+from pipeline.reader.live import resume_tokens
+from pipeline.reader.live.buffers import WRITE_BYTES, Buffers
+from pipeline.reader.live.hub import Hub, NoEvents
+from pipeline.reader.live.stream import Stream, Update
 
 KEEP_ALIVE_SECONDS = 15.0
 WRITE_SECONDS = 30.0
-MOST_STREAMS = 20_000
+MAX_STREAMS = 20_000
 _SOCKET_BYTES = 64 << 10  # Linux doubles it, and would otherwise let it grow to megabytes
 _SPARE_FILES = 512  # for pages and the services
 _HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-store", "X-Accel-Buffering": "no"}
@@ -82,9 +82,9 @@ ROOM = web.AppKey("room", _Room)
 def add_streams(app: web.Application) -> None:
     """Raises the process's limit on open files, as far as it may."""
     soft, hard = (each % 2**63 for each in resource.getrlimit(resource.RLIMIT_NOFILE))  # no limit is -1
-    if soft < (files := min(hard, 2 * MOST_STREAMS)):
+    if soft < (files := min(hard, 2 * MAX_STREAMS)):
         resource.setrlimit(resource.RLIMIT_NOFILE, (files, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
-    app[ROOM] = _Room(min(MOST_STREAMS, max(files // 2, files - _SPARE_FILES)))
+    app[ROOM] = _Room(min(MAX_STREAMS, max(files // 2, files - _SPARE_FILES)))
     app[HUB] = Hub(app[READER])
     app.router.add_get("/v1/users/{id}/feed/stream", _stream, allow_head=False)
     app.on_shutdown.append(lambda app: app[HUB].close())
@@ -95,7 +95,7 @@ async def _stream(request: web.Request) -> web.StreamResponse:
     user = app[READER].backend.layout.user_ids.parse_given(request.match_info["id"], "user id")
     ids_only = choice(request, "fields", "all", "ids") == "ids"
     last = request.headers.get("Last-Event-ID") or request.query.get("last_event_id")
-    since = marks.decode(last) if last else None
+    since = resume_tokens.decode(last) if last else None
     if not app[ROOM].admits(user):
         return problem(
             503, "this server holds all the live feeds it can for this user. Try again.", {"Retry-After": "5"}
@@ -153,7 +153,7 @@ def _frames(updates: list[Update]) -> list[bytes]:
     return [
         part
         for name, data, mark in updates
-        for part in (f"id: {marks.encode(mark)}\nevent: {name}\ndata: ".encode(), data, b"\n\n")
+        for part in (f"id: {resume_tokens.encode(mark)}\nevent: {name}\ndata: ".encode(), data, b"\n\n")
     ]
 
 
@@ -168,4 +168,4 @@ def _pieces(parts: list[bytes]) -> Iterator[bytes | memoryview]:
 
 def _keep_alive(stream: Stream) -> bytes:
     """Its id moves a quiet client along, so that it never has far to resume."""
-    return f": keep-alive\nid: {marks.encode(stream.mark)}\n\n".encode()
+    return f": keep-alive\nid: {resume_tokens.encode(stream.mark)}\n\n".encode()

@@ -7,11 +7,11 @@ import click
 
 from pipeline.cli.render import json_option, say, show, table
 from pipeline.cli.running import run
+from pipeline.domain.tradeoff import PEAK, Outcome
 from pipeline.errors import UsageError
 from pipeline.ops import advise as advising
 from pipeline.ops.advise import Advice
 from pipeline.ops.advise_graph import Effort
-from pipeline.rules.tradeoff import PEAK, Outcome
 
 _BAR = 16
 _PICTURES = (".png", ".svg", ".pdf")

@@ -5,9 +5,9 @@ import click
 from pipeline.cli.exporting import PORT, exporting, host_option
 from pipeline.cli.render import json_option, print_report, progress, say, show, table
 from pipeline.cli.running import run_job, run_until_stopped
+from pipeline.config.settings import Settings
 from pipeline.ops import audit as auditing
-from pipeline.patience import patiently
-from pipeline.settings import Settings
+from pipeline.retry import retry_outages
 from pipeline.stores.backend import Backend
 
 _SECONDS = click.IntRange(1, 86_400)
@@ -33,7 +33,7 @@ def audit(
 
     async def serve(settings: Settings) -> None:
         async with exporting(host, port):
-            backend = await patiently(lambda: Backend.open(settings))
+            backend = await retry_outages(lambda: Backend.open(settings))
             try:
                 await auditing.keep_auditing(backend, options, interval, tell)
             finally:

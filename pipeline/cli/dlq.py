@@ -6,7 +6,7 @@ from pipeline.cli import render
 from pipeline.cli.render import json_option, say, table
 from pipeline.cli.running import run_job
 from pipeline.ops import dlq as letters
-from pipeline.ops.letters import Summary
+from pipeline.ops.dead_letters import Summary
 
 _LONGEST_SHOWN = 4000
 _NO_ORIGIN = "no worker of this release wrote it"

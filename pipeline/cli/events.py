@@ -6,10 +6,10 @@ import click
 
 from pipeline.cli import render
 from pipeline.cli.running import run
+from pipeline.config.settings import Settings
+from pipeline.domain.ids import INTEGERS, UUIDS
 from pipeline.errors import BadInput
 from pipeline.ops.events import Filter, Seen, follow
-from pipeline.rules.ids import INTEGERS, UUIDS
-from pipeline.settings import Settings
 from schemas.events import EVENTS
 
 _PREFIX = "fanline."

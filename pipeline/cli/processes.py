@@ -28,7 +28,7 @@ def serve(host: str, port: int, processes: int) -> None:
     from pipeline import logs
     from pipeline.api import server
     from pipeline.api.processes import supervise
-    from pipeline.config import load_settings
+    from pipeline.config.loading import load_settings
 
     settings = load_settings()
     logs.configure(settings.log_level)

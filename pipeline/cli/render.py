@@ -15,7 +15,7 @@ from rich.table import Table
 from rich.text import Text
 
 from pipeline.errors import FanlineError
-from pipeline.ops.pacing import Progress
+from pipeline.ops.rate_limit import Progress
 
 Report = TypeVar("Report")
 

@@ -6,9 +6,9 @@ import click
 
 from pipeline.cli.render import json_option, progress, say, show, table
 from pipeline.cli.running import run_job
+from pipeline.domain.times import parse_time
 from pipeline.errors import UsageError
 from pipeline.ops import replay as replaying
-from pipeline.rules.times import parse_time
 
 
 @click.command()

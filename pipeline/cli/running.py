@@ -10,9 +10,9 @@ from typing import TypeVar
 import uvloop
 
 from pipeline import logs
-from pipeline.config import load_settings
+from pipeline.config.loading import load_settings
+from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError
-from pipeline.settings import Settings
 from pipeline.stores.backend import Backend
 
 T = TypeVar("T")

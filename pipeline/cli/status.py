@@ -9,12 +9,12 @@ from rich.filesize import decimal
 from pipeline.cli.exporting import PORT, exporting, host_option
 from pipeline.cli.render import json_option, print_report, say, show, table
 from pipeline.cli.running import run, run_until_stopped
+from pipeline.config.settings import Settings
+from pipeline.domain.times import duration, format_time
 from pipeline.errors import UsageError
 from pipeline.ops.gauges import keep_gauges
 from pipeline.ops.health import Status
 from pipeline.ops.status import Monitor
-from pipeline.rules.times import duration, format_time
-from pipeline.settings import Settings
 
 _WATCH_SECONDS = 2
 

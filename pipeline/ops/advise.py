@@ -3,12 +3,12 @@
 from contextlib import closing
 from dataclasses import dataclass
 
+from pipeline.config.settings import Settings
+from pipeline.domain import tradeoff
+from pipeline.domain.hysteresis import Thresholds
+from pipeline.domain.tradeoff import Outcome
 from pipeline.errors import Unavailable
 from pipeline.ops.advise_graph import Effort, draw_graph
-from pipeline.rules import tradeoff
-from pipeline.rules.classify import Lines
-from pipeline.rules.tradeoff import Outcome
-from pipeline.settings import Settings
 from pipeline.stores.backend import checked_fragments
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.follow_sample import percent_for
@@ -53,7 +53,7 @@ async def advise(settings: Settings, *, deadline: float, insert_rate: int | None
         rate, feed_bytes = _given(insert_rate, settings, entries.width) or await try_fan_out(settings, entries)
     except Unavailable as error:
         raise Unavailable(f"the insert rate could not be measured, so give it with --insert-rate. {error}") from error
-    lines = Lines(settings.pull_above, settings.push_below, settings.pull_above_daily_writes)
+    lines = Thresholds(settings.pull_above, settings.push_below, settings.pull_above_daily_writes)
     best, current = tradeoff.recommend(graph, rate, deadline), tradeoff.outcome(graph, lines, rate)
     readers = sum(reader.weight for reader in graph.readers)
     pull_list = _KEY_BYTES + _BYTES_A_PULLED_AUTHOR * (best or current).pulled_per_read

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from pipeline.domain.tradeoff import Author, Graph, Reader
 from pipeline.errors import FanlineError
-from pipeline.rules.tradeoff import Author, Graph, Reader
 from pipeline.stores.postgres.fragments import Fragments
 from pipeline.stores.postgres.graph_sample import Drawn, GraphSample, Posting
 

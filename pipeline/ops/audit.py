@@ -11,12 +11,12 @@ import msgspec
 import structlog
 
 from pipeline import metrics
+from pipeline.domain.ids import Id
 from pipeline.errors import BadInput, FanlineError, Unavailable
 from pipeline.ops.comparing import Comparison, Hole
-from pipeline.ops.pacing import Progress
+from pipeline.ops.rate_limit import Progress
 from pipeline.ops.rebuild import rebuild_feed, rebuild_timelines
 from pipeline.ops.wait import wait
-from pipeline.rules.ids import Id
 from pipeline.stores.backend import Backend
 from pipeline.stores.redis.keys import Kind
 
@@ -24,7 +24,7 @@ _POOL = 100_000  # keys that a sample is drawn from, in Redis's own hash order
 _SPARES = 20  # feeds drawn for each one wanted, since after the epoch rises most are outdated
 _A_STEP = 200
 _CONFIRMATIONS = 2  # a post that is deleted and restored during one can be in flight both before and after
-_MOST_MISSES_SHOWN = 100
+_MAX_MISSES_SHOWN = 100
 
 
 class Options(NamedTuple):
@@ -139,5 +139,5 @@ def _users_of(holes: set[Hole]) -> list[Id]:
 
 
 def _misses(holes: set[Hole]) -> list[Miss]:
-    first = sorted(holes, key=lambda hole: (int(hole.user), hole.place, int(hole.post or 0)))[:_MOST_MISSES_SHOWN]
+    first = sorted(holes, key=lambda hole: (int(hole.user), hole.place, int(hole.post or 0)))[:_MAX_MISSES_SHOWN]
     return [Miss(str(user), place, str(by), None if post is None else str(post)) for user, place, _, by, post in first]

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from pipeline.concurrency import for_each
-from pipeline.rules.batches import slices
-from pipeline.rules.holes import holes, is_trusted
-from pipeline.rules.ids import Id
-from pipeline.rules.window import Window
+from pipeline.domain.batches import slices
+from pipeline.domain.cached_list import CachedList
+from pipeline.domain.holes import holes, is_trusted
+from pipeline.domain.ids import Id
 from pipeline.stores.backend import Backend
 from pipeline.stores.postgres.audiences import Range
-from pipeline.stores.redis.windows import MOST_PULLED
+from pipeline.stores.redis.cached_lists import MAX_PULLED
 from pipeline.stores.redis.writes import pulled_authors
 
 _FEEDS_AT_ONCE = 2
@@ -50,7 +50,7 @@ class Comparison:
         backend = self._backend
         truth = await backend.candidates.feed(user, self._cap)
         (feed,) = await backend.windows.feeds([user])
-        if feed is None or not is_trusted(feed.window, truth.epoch) or len(feed.pulled) > MOST_PULLED:
+        if feed is None or not is_trusted(feed.window, truth.epoch) or len(feed.pulled) > MAX_PULLED:
             return
         self.compared.append(user)
         listed = set(pulled_authors(feed.pulled, backend.layout.user_ids))
@@ -70,7 +70,7 @@ class Comparison:
                 for post, _ in await self._lacked(window, truth.fill.entries):
                     self.holes |= {Hole(user, "timeline", window.token, author, post) for user in self._readers[author]}
 
-    async def _lacked(self, window: Window, entries: list[bytes]) -> list[tuple[Id, Id]]:
+    async def _lacked(self, window: CachedList, entries: list[bytes]) -> list[tuple[Id, Id]]:
         """Posts with their authors. One that is not due yet need not be stored."""
         layout = self._backend.layout
         posts, nobody = layout.entries.post_ids(holes(window, entries)), layout.user_ids.lowest

@@ -4,13 +4,13 @@ from typing import Literal
 
 import msgspec
 
-from pipeline.config import nearest
+from pipeline.config.loading import nearest
+from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError, UsageError
-from pipeline.settings import Settings
-from pipeline.stages.lanes import lanes
 from pipeline.stores.backend import Backend
 from pipeline.stores.postgres.controls import Controls
-from pipeline.stores.postgres.people import may_exist
+from pipeline.stores.postgres.users import may_exist
+from pipeline.topology import lanes
 
 
 class Pin(msgspec.Struct):

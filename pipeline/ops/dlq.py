@@ -7,16 +7,16 @@ from typing import Literal
 import msgspec
 
 from pipeline.errors import FanlineError
-from pipeline.ops.letters import WAITING, Letter, Letters, Summary
-from pipeline.ops.pacing import Progress
-from pipeline.ops.relay import Relay, Relayed
+from pipeline.ops.dead_letters import WAITING, DeadLetters, Letter, Summary
+from pipeline.ops.inline_runner import InlineRecord, InlineRunner
+from pipeline.ops.rate_limit import Progress
 from pipeline.stores.backend import Backend
 from pipeline.stores.kafka.broker import open_broker
 from schemas.dead_letters import HEADER
 
 Outcome = Literal["redriven", "discarded"]
 
-_MOST_FAILURES_SHOWN = 50
+_MAX_FAILURES_SHOWN = 50
 
 
 class Listing(msgspec.Struct):
@@ -49,7 +49,7 @@ class Settling(msgspec.Struct):
 
 async def listing(backend: Backend, *, limit: int, settled_too: bool) -> Listing:
     async with open_broker(backend.settings) as broker:
-        letters = Letters(backend, broker)
+        letters = DeadLetters(backend, broker)
         report = Listing(await letters.count_waiting(), [])
         async with aclosing(letters.each()) as found:
             async for summary, _ in found:
@@ -61,7 +61,10 @@ async def listing(backend: Backend, *, limit: int, settled_too: bool) -> Listing
 
 
 async def contents(backend: Backend, letter_id: str) -> Contents:
-    async with open_broker(backend.settings) as broker, aclosing(Letters(backend, broker).each([letter_id])) as found:
+    async with (
+        open_broker(backend.settings) as broker,
+        aclosing(DeadLetters(backend, broker).each([letter_id])) as found,
+    ):
         async for summary, record in found:
             headers = [header for header in record.headers if header[0] != HEADER]
             text = None if record.value is None else record.value.decode(errors="backslashreplace")
@@ -77,8 +80,8 @@ async def settle(backend: Backend, ids: Sequence[str], report: Settling, progres
     A redrive announces, since a dead letter's events were never emitted. So none is redriven twice.
     """
     open_states = (WAITING, "discarded") if ids and report.outcome == "redriven" else (WAITING,)
-    async with open_broker(backend.settings) as broker, aclosing(Relay(backend, announce=True)) as relay:
-        letters = Letters(backend, broker)
+    async with open_broker(backend.settings) as broker, aclosing(InlineRunner(backend, announce=True)) as relay:
+        letters = DeadLetters(backend, broker)
         total = len(ids) or await letters.count_waiting()
         async with aclosing(letters.each(ids)) as found:
             async for letter in found:
@@ -90,22 +93,22 @@ async def settle(backend: Backend, ids: Sequence[str], report: Settling, progres
     return report
 
 
-async def _settle_one(letters: Letters, relay: Relay, letter: Letter, report: Settling) -> None:
+async def _settle_one(letters: DeadLetters, relay: InlineRunner, letter: Letter, report: Settling) -> None:
     if report.outcome == "redriven" and (reason := await _redrive(relay, letter)):
         report.failed += 1
-        if report.failed <= _MOST_FAILURES_SHOWN:
+        if report.failed <= _MAX_FAILURES_SHOWN:
             report.failures[letter.summary.id] = reason
     else:
         await letters.controls.settle(letter.record.partition, letter.record.offset, report.outcome)
         report.settled += 1
 
 
-async def _redrive(relay: Relay, letter: Letter) -> str | None:
+async def _redrive(relay: InlineRunner, letter: Letter) -> str | None:
     """Returns why it failed again, in its own stage or a later one."""
     origin, record = letter.summary.origin, letter.record
     if origin is None or not relay.reads(origin.topic):
         return "it does not come from a topic that a stage reads"
-    again = Relayed(origin.topic, record.key, record.value, record.timestamp, (), origin.partition, origin.offset)
+    again = InlineRecord(origin.topic, record.key, record.value, record.timestamp, (), origin.partition, origin.offset)
     relay.reasons.clear()
     await relay.feed(origin.topic, [again])
     return relay.reasons[0][1] if relay.reasons else None

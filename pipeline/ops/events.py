@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from pipeline.settings import Settings
+from pipeline.config.settings import Settings
 from pipeline.stores.kafka.client import Record
 from pipeline.stores.kafka.tail import open_tail
 from schemas.errors import BadRecord

@@ -8,15 +8,15 @@ from typing import Literal, TypeVar
 
 import msgspec
 
+from pipeline.domain.cached_list import CachedList
+from pipeline.domain.holes import is_trusted
+from pipeline.domain.ids import Id
+from pipeline.domain.times import parse_time
 from pipeline.errors import BadInput, FanlineError
 from pipeline.ops.tracing import Hop, trace, waiting_follow
-from pipeline.rules.holes import is_trusted
-from pipeline.rules.ids import Id
-from pipeline.rules.times import parse_time
-from pipeline.rules.window import Window
 from pipeline.stores.backend import Backend
-from pipeline.stores.postgres.verdicts import verdicts
-from pipeline.stores.redis.windows import MOST_PULLED
+from pipeline.stores.postgres.explain_query import verdicts
+from pipeline.stores.redis.cached_lists import MAX_PULLED
 from pipeline.stores.redis.writes import pull_member
 
 T = TypeVar("T")
@@ -118,10 +118,10 @@ async def _storage(backend: Backend, user: Id, author: Id, entry: bytes) -> Stor
     (feed,), (timeline,) = await backend.windows.feeds([user]), await backend.windows.timelines([author])
     epoch, pulled = (await backend.ledger.state()).epoch, feed.pulled if feed else []
     in_feed, in_timeline = _holding(feed.window if feed else None, entry, epoch), _holding(timeline, entry, epoch)
-    return Storage(in_feed, in_timeline, pull_member(author) in pulled, len(pulled) > MOST_PULLED)
+    return Storage(in_feed, in_timeline, pull_member(author) in pulled, len(pulled) > MAX_PULLED)
 
 
-def _holding(window: Window | None, entry: bytes, epoch: int) -> Holding:
+def _holding(window: CachedList | None, entry: bytes, epoch: int) -> Holding:
     if window is None or not window.complete:
         return "is not cached"
     if not is_trusted(window, epoch):

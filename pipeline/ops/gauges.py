@@ -11,12 +11,12 @@ from contextlib import aclosing, suppress
 import structlog
 
 from pipeline import metrics
+from pipeline.config.settings import Settings
 from pipeline.errors import Unavailable
 from pipeline.ops.health import OLDEST_HEARTBEAT, Status
 from pipeline.ops.status import Monitor
-from pipeline.settings import Settings
-from pipeline.stages.lanes import age_limit
 from pipeline.stores.backend import Backend
+from pipeline.topology import age_limit
 
 REFRESH_SECONDS = 5
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import msgspec
 
-from pipeline.rules.times import duration
-from pipeline.stages.lanes import age_limit
+from pipeline.domain.times import duration
+from pipeline.topology import age_limit
 
 OLDEST_HEARTBEAT = 30  # seconds
-MOST_WAL = 1 << 30
+MAX_WAL = 1 << 30
 
 
 class Service(msgspec.Struct):
@@ -76,8 +76,8 @@ def _capture_problems(status: Status) -> Iterator[str]:
         yield f"Capture has a gap, so pages are stale: {status.gap}. If that lasts, run `fanline init`."
     if slot and slot.usable and not slot.active:
         yield "Debezium is not reading the replication slot. Check Kafka Connect, then run `fanline init`."
-    if slot and (slot.held_bytes or 0) > MOST_WAL:
-        yield f"The replication slot holds over {MOST_WAL >> 30} GiB of WAL. Run `fanline doctor`."
+    if slot and (slot.held_bytes or 0) > MAX_WAL:
+        yield f"The replication slot holds over {MAX_WAL >> 30} GiB of WAL. Run `fanline doctor`."
     if status.has_measured("kafka") and (age is None or age > OLDEST_HEARTBEAT):
         seen = "has delivered no heartbeat" if age is None else f"is {duration(age)} behind, by its newest heartbeat"
         yield f"Debezium {seen}, so empty lanes prove nothing. Run `fanline doctor`."

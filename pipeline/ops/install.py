@@ -5,24 +5,25 @@ from contextlib import closing
 from functools import partial
 from typing import Any, NamedTuple
 
+from pipeline.capture import external_connector, publications
+from pipeline.capture.connector import capture_config, connection_config, without_secrets
+from pipeline.capture.gaps import find_slot, gap_statement
+from pipeline.capture.startup import CaptureStartup
+from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError, Unavailable
-from pipeline.ops import foreign
-from pipeline.ops.capturing import Capturing
+from pipeline.ops import preflight
 from pipeline.ops.mappings import describe_change
 from pipeline.ops.scheduled import record_scheduled_posts
-from pipeline.settings import Settings
 from pipeline.stores.backend import Backend
 from pipeline.stores.kafka.broker import Broker, open_broker
-from pipeline.stores.kafka.connector import capture_config, connection_config, without_secrets
 from pipeline.stores.kafka.names import TopicNames, TopicSpec
 from pipeline.stores.kafka.provision import check_brokers, create_topics
-from pipeline.stores.postgres import adoption, provision, publications, refusals, rule_checks
-from pipeline.stores.postgres.bookmarks import Bookmarks
-from pipeline.stores.postgres.capture import find_slot, gap_statement
+from pipeline.stores.postgres import adoption, provision, rule_checks
 from pipeline.stores.postgres.catalog import inspect
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.layout import Layout, rules_digest
 from pipeline.stores.postgres.mistakes import refuse
+from pipeline.stores.postgres.offset_backups import OffsetBackups
 from pipeline.stores.postgres.server import describe_server
 from schemas.topics import Topic
 
@@ -55,7 +56,7 @@ async def plan(
     """What `install` would make, without secrets. It uses only the administrator's role."""
     connection = {} if settings.cdc_slot else connection_config(settings)
     with closing(await open_admin(settings)) as db:
-        await refusals.check_namespace(db, settings, partial(_has_topics, settings))
+        await preflight.check_namespace(db, settings, partial(_has_topics, settings))
         roles = await provision.find_roles(db, settings)
         statements = await provision.starter_statements(db, settings) if starter_schema else []
         if statements:  # there are no tables to ask yet
@@ -83,30 +84,30 @@ async def install(settings: Settings, options: Options, say: Callable[[str], Non
         connection_config(settings)  # refuses an address that Debezium cannot use, before anything is made
     with closing(await open_admin(settings, options.timeout)) as admin:
         roles = await provision.find_roles(admin, settings)
-        await refusals.check_server(admin, settings, roles, allow_unlimited_wal=options.allow_unlimited_wal)
-        await refusals.check_namespace(admin, settings, partial(_has_topics, settings))
+        await preflight.check_server(admin, settings, roles, allow_unlimited_wal=options.allow_unlimited_wal)
+        await preflight.check_namespace(admin, settings, partial(_has_topics, settings))
         async with open_broker(settings) as broker:
             await check_brokers(broker)
             if settings.cdc_slot:
-                await foreign.check_topics(broker, settings)
+                await external_connector.check_topics(broker, settings)
             say("Setting up Postgres")
             with provision.as_administrator():
                 await _set_up_postgres(admin, settings, roles, options, say)
             say("Creating topics")
             await _set_up_topics(admin, broker, settings)
             if settings.cdc_slot:
-                await foreign.join(admin, broker, settings)
+                await external_connector.join(admin, broker, settings)
         backend = await Backend.open(settings)
         try:
             await _meet_redis(backend, say)
             say("Starting change capture")
-            config = await Capturing(admin, backend, say).start(options.timeout)
+            config = await CaptureStartup(admin, backend, say).start(options.timeout)
             await record_scheduled_posts(backend)
         finally:
             await backend.close()
     if settings.cdc_slot:  # the tables' topics may have been empty, but by now a heartbeat has arrived
         async with open_broker(settings) as broker:
-            await foreign.check_records(broker, [TopicNames(settings).heartbeat])
+            await external_connector.check_records(broker, [TopicNames(settings).heartbeat])
     return config and _document(settings, config)
 
 
@@ -121,7 +122,7 @@ async def _set_up_topics(db: Database, broker: Broker, settings: Settings) -> No
     names = {spec.name for spec in specs}
     if missing := names - (await broker.partitions(names)).keys():
         await provision.execute(db, [gap_statement(settings.namespace)])
-        await Bookmarks(db, settings.namespace).forget(missing)
+        await OffsetBackups(db, settings.namespace).forget(missing)
     await create_topics(broker, specs)
 
 
@@ -149,11 +150,11 @@ async def _checked_layout(admin: Database, runtime: Database, settings: Settings
         *await rule_checks.rule_mistakes(runtime, found),
         *await rule_checks.stored_rule_mistakes(admin, found),
         *await rule_checks.grant_mistakes(runtime, found),
-        *await refusals.table_mistakes(admin, found),
+        *await preflight.table_mistakes(admin, found),
     ]
     refuse(mistakes)
     assert found.layout
-    await refusals.check_user_type(admin, settings.namespace, found.user_type)
+    await preflight.check_user_type(admin, settings.namespace, found.user_type)
     return found.layout
 
 

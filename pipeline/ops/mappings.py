@@ -4,17 +4,17 @@ import asyncio
 from collections import defaultdict
 from typing import NamedTuple
 
+from pipeline.config import mapping_diff
+from pipeline.config.mapping import Mapping
+from pipeline.config.settings import Settings
+from pipeline.domain.ids import Id
 from pipeline.errors import FanlineError
-from pipeline.mapping import Mapping
-from pipeline.rules import mapping_diff
-from pipeline.rules.ids import Id
-from pipeline.settings import Settings
 from pipeline.stores.backend import Backend, checked_fragments
 from pipeline.stores.postgres import adoption
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.feed_sample import first_posts
 from pipeline.stores.postgres.layout import STORED_KEYS
-from pipeline.stores.postgres.people import sample_followers
+from pipeline.stores.postgres.users import sample_followers
 
 _SAMPLE_USERS = 20
 _SAMPLE_POSTS = 50

@@ -6,17 +6,17 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 from pipeline.concurrency import for_each
+from pipeline.domain.batches import slices
+from pipeline.domain.ids import Id
 from pipeline.errors import FanlineError, UsageError
-from pipeline.ops.pacing import Pace, Progress
-from pipeline.rules.batches import slices
-from pipeline.rules.ids import Id
+from pipeline.ops.rate_limit import Progress, RateLimit
 from pipeline.stores.backend import Backend
 from pipeline.stores.building import build_feed, build_timelines
-from pipeline.stores.postgres.people import first_unknown, sample_followers
-from pipeline.stores.redis.windows import MOST_PULLED
+from pipeline.stores.postgres.users import first_unknown, sample_followers
+from pipeline.stores.redis.cached_lists import MAX_PULLED
 from pipeline.stores.redis.writes import pulled_authors
 
-MOST_USERS = 5_000_000
+MAX_USERS = 5_000_000
 _TIMELINES_AT_ONCE = 100
 
 
@@ -42,8 +42,8 @@ async def choose(backend: Backend, named: Iterable[tuple[str, str]], sample: int
     users: dict[Id, None] = {}
     for text, what in named:
         users[backend.layout.user_ids.parse_given(text, what)] = None
-        if len(users) > MOST_USERS:
-            raise UsageError(f"one rebuild takes at most {MOST_USERS:,} users. Split the list, or use --all.")
+        if len(users) > MAX_USERS:
+            raise UsageError(f"one rebuild takes at most {MAX_USERS:,} users. Split the list, or use --all.")
     if (unknown := await first_unknown(backend.db, backend.sql, list(users))) is not None:
         raise FanlineError(f"there is no user {unknown}, so nothing was rebuilt. Check the id.")
     if sample:
@@ -53,7 +53,7 @@ async def choose(backend: Backend, named: Iterable[tuple[str, str]], sample: int
 
 async def rebuild(backend: Backend, users: list[Id], progress: Progress, *, rate: int, execute: bool) -> Rebuild:
     """Each timeline that these feeds merge is rebuilt too, once."""
-    report, pace = Rebuild(execute, len(users)), Pace(rate)
+    report, pace = Rebuild(execute, len(users)), RateLimit(rate)
     authors: set[Id] = set()
 
     async def one(user: Id) -> None:
@@ -76,7 +76,7 @@ async def rebuild_feed(backend: Backend, user: Id) -> list[Id]:
     """Returns the authors whose timelines the feed merges."""
     await build_feed(backend, user, (await backend.windows.feeds([user]))[0])
     (feed,) = await backend.windows.feeds([user])
-    merged = feed.pulled if feed and len(feed.pulled) <= MOST_PULLED else []
+    merged = feed.pulled if feed and len(feed.pulled) <= MAX_PULLED else []
     return pulled_authors(merged, backend.layout.user_ids)
 
 

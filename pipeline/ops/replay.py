@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import msgspec
 
-from pipeline.config import nearest
+from pipeline.config.loading import nearest
+from pipeline.config.settings import Settings
+from pipeline.domain.times import format_time
 from pipeline.errors import FanlineError, UsageError
-from pipeline.ops.pacing import Pace, Progress
-from pipeline.ops.relay import Relay
-from pipeline.ops.yielding import Yielding
-from pipeline.rules.times import format_time
-from pipeline.settings import Settings
-from pipeline.stages.lanes import lanes
+from pipeline.ops.backpressure import Backpressure
+from pipeline.ops.inline_runner import InlineRunner
+from pipeline.ops.rate_limit import Progress, RateLimit
 from pipeline.stores.backend import Backend
 from pipeline.stores.kafka.backlogs import bounds
 from pipeline.stores.kafka.broker import Broker, Offsets, open_broker, partition_of
 from pipeline.stores.kafka.names import TopicNames
+from pipeline.topology import lanes
 from schemas.topics import Topic
 
 _BATCH = 200
@@ -96,11 +96,13 @@ class _Run:
         self._report, self._progress = report, progress
 
     async def over(self, starts: Offsets, stops: Offsets) -> None:
-        report, rate, pace = self._report, self._request.rate, Pace(self._request.rate)
+        report, rate, pace = self._report, self._request.rate, RateLimit(self._request.rate)
         size = max(1, min(_BATCH, rate // 10)) if rate else _BATCH
         reached = {each: first.timestamp for each, first in (await self._broker.firsts(starts, stops)).items()}
-        give_way = Yielding(self._backend, self._broker).give_way
-        async with aclosing(Relay(self._backend, announce=self._request.announce, before_slice=give_way)) as relay:
+        yield_to_urgent_work = Backpressure(self._backend, self._broker).yield_to_urgent_work
+        async with aclosing(
+            InlineRunner(self._backend, announce=self._request.announce, before_slice=yield_to_urgent_work)
+        ) as relay:
             try:
                 async with aclosing(self._broker.read(starts, stops, size)) as batches:
                     async for batch in batches:

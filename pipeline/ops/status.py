@@ -4,20 +4,20 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 
+from pipeline.capture.connect import Connect
+from pipeline.capture.watchdog import offset_fault
+from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError, Refused, Unavailable
+from pipeline.ops.dead_letters import letter_spans
 from pipeline.ops.health import OLDEST_HEARTBEAT, LaneStatus, Service, SlotStatus, Status, problems_in
-from pipeline.ops.letters import letter_spans
 from pipeline.ops.mappings import mapping_problems
-from pipeline.ops.reviving import offset_fault
-from pipeline.settings import Settings
-from pipeline.stages.lanes import lanes
 from pipeline.stores.backend import Backend
 from pipeline.stores.kafka.backlogs import age_of, backlogs, newest
 from pipeline.stores.kafka.broker import Broker, open_broker
-from pipeline.stores.kafka.connect import Connect
 from pipeline.stores.kafka.names import TopicNames
 from pipeline.stores.postgres.controls import Controls, Span
 from pipeline.stores.redis.server_facts import plain_client
+from pipeline.topology import lanes
 from schemas import debezium
 from schemas.errors import BadRecord
 

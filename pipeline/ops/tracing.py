@@ -6,15 +6,15 @@ from contextlib import aclosing, suppress
 
 import msgspec
 
-from pipeline.rules.ids import Id
-from pipeline.rules.times import format_time
-from pipeline.settings import Settings
-from pipeline.stages.lanes import Lane, lanes
+from pipeline.config.settings import Settings
+from pipeline.domain.ids import Id
+from pipeline.domain.times import format_time
 from pipeline.stores.kafka.backlogs import bounds
 from pipeline.stores.kafka.broker import Broker, open_broker, partition_of
 from pipeline.stores.kafka.client import Record
 from pipeline.stores.kafka.groups import committed
 from pipeline.stores.kafka.names import TopicNames
+from pipeline.topology import Lane, lanes
 from schemas import debezium
 from schemas.errors import BadRecord
 

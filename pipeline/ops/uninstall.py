@@ -4,22 +4,22 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import closing
 
+from pipeline.capture.connect import Connect
+from pipeline.capture.gaps import find_slot
+from pipeline.capture.publications import own_publication
+from pipeline.capture.startup import release_slot
+from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError
-from pipeline.ops.capturing import release_slot
 from pipeline.ops.install import open_admin
-from pipeline.settings import Settings
-from pipeline.stages.lanes import lanes
 from pipeline.stores.kafka.broker import open_broker
-from pipeline.stores.kafka.connect import Connect
 from pipeline.stores.kafka.groups import delete_groups
 from pipeline.stores.kafka.names import TopicNames
 from pipeline.stores.kafka.provision import delete_topics
 from pipeline.stores.kafka.topic_facts import topic_names
 from pipeline.stores.postgres import provision
-from pipeline.stores.postgres.capture import find_slot
 from pipeline.stores.postgres.database import Database
-from pipeline.stores.postgres.publications import own_publication
 from pipeline.stores.redis.removal import sweep_keys
+from pipeline.topology import lanes
 
 _STEP_SECONDS = 30
 

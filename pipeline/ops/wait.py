@@ -4,14 +4,14 @@ import asyncio
 import time
 from contextlib import AsyncExitStack, suppress
 
+from pipeline.capture.slot_wait import FIRST_PAUSE, LONGEST_PAUSE, pass_slot
+from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError, Unavailable
-from pipeline.ops.slot_wait import FIRST_PAUSE, LONGEST_PAUSE, pass_slot
-from pipeline.settings import Settings
-from pipeline.stages.lanes import Lane, lanes
 from pipeline.stores.backend import Backend
 from pipeline.stores.kafka.broker import Broker, open_broker
 from pipeline.stores.kafka.groups import committed
 from pipeline.stores.postgres.held_posts import HeldPosts
+from pipeline.topology import Lane, lanes
 
 _TRACK_SECONDS, _TRACK_PAUSE = 15, 1
 # A stage is listed again if it cuts work into pieces for itself.

@@ -1,11 +1,11 @@
 """Reading feeds from Python. This package imports neither Faust nor a Kafka client."""
 
-from pipeline.config import load_settings
+from pipeline.config.loading import load_settings
+from pipeline.config.settings import Settings
 from pipeline.errors import BadInput, FanlineError, Overloaded, Unavailable
 from pipeline.reader.feeds import FeedReader
 from pipeline.reader.page import Page
 from pipeline.reader.scoring import RecencyAndEngagement, Scorer
-from pipeline.settings import Settings
 
 __all__ = [
     "BadInput",

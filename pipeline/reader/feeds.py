@@ -5,9 +5,14 @@ from contextlib import suppress
 from functools import partial
 from typing import Literal, Self
 
-from pipeline.config import load_settings
+from pipeline.config.loading import load_settings
+from pipeline.config.settings import Settings
+from pipeline.domain import cursor as cursors
+from pipeline.domain import ranked_cursor
+from pipeline.domain.cursor import Span
+from pipeline.domain.entries import START
+from pipeline.domain.ids import Id
 from pipeline.errors import BadInput, FanlineError, Unavailable, UsageError
-from pipeline.patience import warn_seldom
 from pipeline.reader.budget import Budget, ByteBudget
 from pipeline.reader.counting import counted
 from pipeline.reader.hydrator import BATCHES_AT_ONCE, SINGLES_AT_ONCE, Hydrator
@@ -18,19 +23,14 @@ from pipeline.reader.scoring import Scorer, default_scorer, load_scorer
 from pipeline.reader.suggestions import Suggestions
 from pipeline.reader.walk import Walk
 from pipeline.reader.walker import Walker
-from pipeline.rules import cursor as cursors
-from pipeline.rules import ranked_cursor
-from pipeline.rules.cursor import Span
-from pipeline.rules.entries import START
-from pipeline.rules.ids import Id
-from pipeline.settings import Settings
+from pipeline.retry import warn_throttled
 from pipeline.stores.backend import Backend
 from pipeline.stores.postgres.hydration import MAX_PAGE_BYTES, Hydration
 
 Order = Literal["newest", "ranked"]
 
-MOST_ITEMS = 200
-MOST_CANDIDATES = 1000
+MAX_ITEMS = 200
+MAX_CANDIDATES = 1000
 _LIVE_CONNECTIONS = 4  # the statements that live feeds run outside the budget
 _WATCH_SECONDS = 1  # longer than a timeline is cached
 
@@ -89,7 +89,7 @@ class FeedReader:
     ) -> Page:
         """A page of a user's feed. Raises BadInput, or Unavailable if it is worth a retry."""
         self._check_loop()
-        user = self._checked(user_id, limit, MOST_ITEMS)
+        user = self._checked(user_id, limit, MAX_ITEMS)
         if order == "newest":
             page = await counted(self._newest(user, limit, cursor, newer_than, ids_only, MAX_PAGE_BYTES))
         elif order == "ranked":
@@ -106,8 +106,8 @@ class FeedReader:
     ) -> Page:
         """The pool that a ranked read would score, newest first, for a ranker of your own."""
         self._check_loop()
-        limit = self._pool_size(ranked_cursor.MOST_ID_BYTES) if limit is None else limit
-        user = self._checked(user_id, limit, MOST_CANDIDATES)
+        limit = self._pool_size(ranked_cursor.MAX_ID_BYTES) if limit is None else limit
+        user = self._checked(user_id, limit, MAX_CANDIDATES)
         return await counted(self._newest(user, limit, cursor, None, ids_only, MAX_POOL_BYTES))
 
     def _pool_size(self, id_bytes: int) -> int:
@@ -150,7 +150,7 @@ class FeedReader:
         else:
             place = ranked_cursor.decode(cursor, entries)
         is_refresh = newer_than is not None or (place.rest is not None and place.rest.split != START)
-        size = self._pool_size(ranked_cursor.MAX_REFRESH_ID_BYTES if is_refresh else ranked_cursor.MOST_ID_BYTES)
+        size = self._pool_size(ranked_cursor.MAX_REFRESH_ID_BYTES if is_refresh else ranked_cursor.MAX_ID_BYTES)
         pool = partial(self._walk, user, limit=size, newer_than=newer_than, ids_only=False, max_bytes=MAX_POOL_BYTES)
         scorer = self._scorer if self._own_scorer is None else self._own_scorer
         walk = RankedWalk(pool, self.hydrators[ids_only].ask, self._memory, scorer, entries, user, limit, place)
@@ -181,4 +181,4 @@ class FeedReader:
                     self._fit_the_tables()
                 delivered_until = (await self.hydrators[True].hydration.state()).delivered_until
             except FanlineError as error:
-                warn_seldom("could not follow the tables", error=str(error))
+                warn_throttled("could not follow the tables", error=str(error))

@@ -8,10 +8,10 @@ import asyncio
 import time
 from collections.abc import Sequence
 
+from pipeline.domain.ids import Id
 from pipeline.errors import BadData, Unavailable
 from pipeline.reader.batcher import Batcher
 from pipeline.reader.budget import Budget
-from pipeline.rules.ids import Id
 from pipeline.stores.postgres.errors import sqlstate
 from pipeline.stores.postgres.hydration import Hydrated, Hydration, Wanted
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 
 import orjson
 
+from pipeline.domain.cursor import Span
+from pipeline.domain.entries import EntryCodec
+from pipeline.domain.ids import Id
+from pipeline.domain.ranked_cursor import Place
 from pipeline.errors import Overloaded
 from pipeline.reader.budget import ByteBudget
 from pipeline.reader.page import Source
 from pipeline.reader.scoring import Scorer, best_first
 from pipeline.reader.walk import Walk
-from pipeline.rules.cursor import Span
-from pipeline.rules.entries import EntryCodec
-from pipeline.rules.ids import Id
-from pipeline.rules.ranked_cursor import Place
 from pipeline.stores.postgres.hydration import MAX_PAGE_BYTES, Hydrated, Wanted
 
 MAX_POOL_BYTES = 4 * MAX_PAGE_BYTES

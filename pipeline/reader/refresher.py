@@ -1,13 +1,13 @@
 """Reading the top of a feed, together with the cursor for the next refresh. `rules.refresh` has the reasoning."""
 
+from pipeline.domain import cursor as cursors
+from pipeline.domain import refresh
+from pipeline.domain.cursor import Span
+from pipeline.domain.entries import END, EntryCodec
+from pipeline.domain.ids import Id
 from pipeline.reader.page import Source
 from pipeline.reader.walk import Walk
 from pipeline.reader.walker import Walker
-from pipeline.rules import cursor as cursors
-from pipeline.rules import refresh
-from pipeline.rules.cursor import Span
-from pipeline.rules.entries import END, EntryCodec
-from pipeline.rules.ids import Id
 
 
 class Refresher:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, SupportsFloat
 
-from pipeline.config import nearest
+from pipeline.config.loading import nearest
+from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError, UsageError
-from pipeline.settings import Settings
 from pipeline.stores.postgres.layout import Layout
 
 Post = dict[str, Any]

@@ -6,16 +6,16 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from pipeline import metrics
+from pipeline.domain.cached_list import CachedList
+from pipeline.domain.ids import Id
 from pipeline.errors import Overloaded, Unavailable
 from pipeline.reader.batcher import Batcher
 from pipeline.reader.budget import BRIEF, PATIENT, Budget
 from pipeline.reader.timelines import Timelines
-from pipeline.rules.ids import Id
-from pipeline.rules.window import Window
 from pipeline.stores.backend import Backend
 from pipeline.stores.building import build_feed
+from pipeline.stores.redis.cached_lists import MAX_PULLED, Feed
 from pipeline.stores.redis.client import NoRoom
-from pipeline.stores.redis.windows import MOST_PULLED, Feed
 
 _SLOW_FAILURE = 0.5  # seconds; after one, reads do not wait for Redis again for _AVOID_SECONDS
 _AVOID_SECONDS = 2
@@ -24,7 +24,7 @@ _AVOID_SECONDS = 2
 class Sources(NamedTuple):
     """The feed first, then timelines. With none, the page comes from SQL."""
 
-    windows: list[Window]
+    windows: list[CachedList]
     rebuilt: bool = False
 
 
@@ -68,7 +68,7 @@ class SourceCache:
         elif feed.window.epoch < epoch or (len(feed.window.entries) <= wanted and self._is_thin(feed)):
             with suppress(Overloaded):
                 feed, rebuilt = await self._build(user, feed, epoch, BRIEF), True
-        if feed is None or not feed.window.complete or len(feed.pulled) > MOST_PULLED:
+        if feed is None or not feed.window.complete or len(feed.pulled) > MAX_PULLED:
             return Sources([])
         metrics.PULLED_PER_READ.observe(len(feed.pulled))
         timelines = await self._timelines.get(feed.pulled, epoch) if feed.pulled else []

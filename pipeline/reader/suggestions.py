@@ -8,12 +8,12 @@ from contextlib import suppress
 
 import orjson
 
+from pipeline.config.mapping import Mapping
+from pipeline.domain.ids import Id
 from pipeline.errors import BadInput, Overloaded
-from pipeline.mapping import Mapping
 from pipeline.reader.budget import BRIEF, PATIENT, Budget, ByteBudget
 from pipeline.reader.page import Page
 from pipeline.reader.scoring import RecencyAndEngagement
-from pipeline.rules.ids import Id
 from pipeline.stores.backend import Backend
 from pipeline.stores.postgres.hydration import MAX_PAGE_BYTES, Wanted
 from pipeline.stores.postgres.popular import Popular, PopularPost

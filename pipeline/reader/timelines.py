@@ -4,12 +4,12 @@ import asyncio
 import time
 from contextlib import suppress
 
+from pipeline.domain.batches import slices
+from pipeline.domain.cached_list import CachedList
+from pipeline.domain.entries import END
+from pipeline.domain.ids import Id
 from pipeline.errors import Overloaded
 from pipeline.reader.budget import BRIEF, PATIENT, Budget
-from pipeline.rules.batches import slices
-from pipeline.rules.entries import END
-from pipeline.rules.ids import Id
-from pipeline.rules.window import Window
 from pipeline.stores.backend import Backend
 from pipeline.stores.building import build_timelines
 from pipeline.stores.redis.writes import pulled_authors
@@ -19,7 +19,7 @@ _BUILT_AT_ONCE = 100
 _DEEPENED_AT_ONCE = 4
 
 # Stands in for a timeline that there was no budget to build. Its epoch makes the page `stale`.
-_MISSING = Window(b"", complete=True, epoch=0, floor=END, entries=[])
+_MISSING = CachedList(b"", complete=True, epoch=0, floor=END, entries=[])
 
 
 class Timelines:
@@ -27,11 +27,11 @@ class Timelines:
 
     def __init__(self, backend: Backend, budget: Budget) -> None:
         self._backend, self._budget = backend, budget
-        self._cached: dict[bytes, Window] = {}
-        self._loading: dict[int, dict[bytes, asyncio.Task[dict[bytes, Window]]]] = {}  # by epoch
+        self._cached: dict[bytes, CachedList] = {}
+        self._loading: dict[int, dict[bytes, asyncio.Task[dict[bytes, CachedList]]]] = {}  # by epoch
         self._expires = 0.0
 
-    async def get(self, authors: list[bytes], epoch: int) -> list[Window]:
+    async def get(self, authors: list[bytes], epoch: int) -> list[CachedList]:
         """Timelines from before `epoch` are rebuilt, budget permitting."""
         now = time.monotonic()
         if now >= self._expires:
@@ -59,11 +59,11 @@ class Timelines:
                 await self._build({author: seen}, deep=True)
             self._cached.pop(member, None)
 
-    def _loads(self, authors: list[bytes], epoch: int) -> set[asyncio.Task[dict[bytes, Window]]]:
+    def _loads(self, authors: list[bytes], epoch: int) -> set[asyncio.Task[dict[bytes, CachedList]]]:
         """One load in flight for each author. One that was begun for another epoch may bring an older window."""
         cached, loading = self._cached, self._loading.setdefault(epoch, {})
 
-        async def load(new: list[bytes]) -> dict[bytes, Window]:
+        async def load(new: list[bytes]) -> dict[bytes, CachedList]:
             try:
                 windows = await self._load(new, epoch)
                 cached.update(windows)
@@ -78,7 +78,7 @@ class Timelines:
             loading.update(dict.fromkeys(new, task))
         return {loading[author] for author in authors}
 
-    async def _load(self, members: list[bytes], epoch: int) -> dict[bytes, Window]:
+    async def _load(self, members: list[bytes], epoch: int) -> dict[bytes, CachedList]:
         backend = self._backend
         authors = pulled_authors(members, backend.layout.user_ids)
         windows = await self._fetch(authors)
@@ -94,9 +94,9 @@ class Timelines:
         usable = [window if window and window.complete else _MISSING for window in windows.values()]
         return dict(zip(members, usable, strict=True))
 
-    async def _fetch(self, authors: list[Id]) -> dict[Id, Window | None]:
+    async def _fetch(self, authors: list[Id]) -> dict[Id, CachedList | None]:
         return dict(zip(authors, await self._backend.windows.timelines(authors), strict=True))
 
-    async def _build(self, seen: dict[Id, Window | None], *, deep: bool = False) -> None:
+    async def _build(self, seen: dict[Id, CachedList | None], *, deep: bool = False) -> None:
         async with self._budget.slot(BRIEF if all(seen.values()) else PATIENT, ("timelines", *seen)):
             await build_timelines(self._backend, seen, deep=deep)

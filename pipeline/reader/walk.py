@@ -5,16 +5,16 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
+from pipeline.domain.cached_list import CachedList, merge
+from pipeline.domain.cursor import Span
+from pipeline.domain.ids import Id
 from pipeline.errors import Overloaded
 from pipeline.reader.budget import PATIENT, Budget, ByteBudget
-from pipeline.rules.cursor import Span
-from pipeline.rules.ids import Id
-from pipeline.rules.window import Window, merge
 from pipeline.stores.backend import Backend
 from pipeline.stores.postgres.hydration import Hydrated, PipelineState, Wanted
 
-MOST_EXAMINED = 5000  # entries; a page that has hidden this many ends short, with a cursor
-_MOST_A_ROUND = 1501
+MAX_EXAMINED = 5000  # entries; a page that has hidden this many ends short, with a cursor
+_MAX_A_ROUND = 1501
 
 
 @dataclass(slots=True)
@@ -28,7 +28,7 @@ class Walk:
     user: Id
     limit: int
     max_bytes: int
-    windows: list[Window]
+    windows: list[CachedList]
     rest: Span | None
     found: dict[bytes, str] = field(default_factory=dict)
     state: PipelineState = field(init=False)
@@ -41,10 +41,10 @@ class Walk:
 
     async def run(self, span: Span, expect_hidden: int = 0) -> None:
         """One item more than the page is asked for, to learn whether the page is the last."""
-        count = min(self.limit + self.limit // 2 + 1 + expect_hidden, _MOST_A_ROUND)
+        count = min(self.limit + self.limit // 2 + 1 + expect_hidden, _MAX_A_ROUND)
         is_full = await self._round(span, count, self.max_bytes)
-        while self.rest and not is_full and self.examined < MOST_EXAMINED and (room := self.max_bytes - self.size) > 0:
-            count = min(count * 3, _MOST_A_ROUND)
+        while self.rest and not is_full and self.examined < MAX_EXAMINED and (room := self.max_bytes - self.size) > 0:
+            count = min(count * 3, _MAX_A_ROUND)
             try:
                 with self.reserved():
                     is_full = await self._round(self.rest, count, room)

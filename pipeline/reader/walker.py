@@ -4,14 +4,14 @@ import time
 from typing import NamedTuple
 
 from pipeline import metrics
+from pipeline.domain.cursor import Span
+from pipeline.domain.entries import END, START
+from pipeline.domain.ids import Id
 from pipeline.reader.budget import Budget, ByteBudget
 from pipeline.reader.hydrator import Hydrator
 from pipeline.reader.page import Source
 from pipeline.reader.sources import SourceCache, Sources
 from pipeline.reader.walk import Walk
-from pipeline.rules.cursor import Span
-from pipeline.rules.entries import END, START
-from pipeline.rules.ids import Id
 from pipeline.stores.backend import Backend
 from pipeline.stores.postgres.hydration import MAX_PAGE_BYTES
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from pipeline.rules.batches import slices
-from pipeline.rules.ids import Id
+from pipeline.domain.batches import slices
+from pipeline.domain.ids import Id
 from pipeline.stores.backend import Backend
 from pipeline.stores.postgres.audiences import Range
 from pipeline.stores.postgres.held_posts import HeldPosts
-from schemas.events import MOST_USER_IDS, Event, FeedAdded, PostPublished
+from schemas.events import MAX_USER_IDS, Event, FeedAdded, PostPublished
 from schemas.topics import Outgoing
 
 
@@ -40,7 +40,7 @@ async def announce(backend: Backend, news: Sequence[News], *, replaying: bool) -
         if published:
             events.append(PostPublished(post_id, author_id, shown.created_at, published))
         told = sorted([user for user in feeds if user not in hidden] if hidden else feeds)
-        for users in slices(told, MOST_USER_IDS):
+        for users in slices(told, MAX_USER_IDS):
             events.append(FeedAdded(post_id, author_id, shown.created_at, [f"{user}" for user in users]))
     if unshown and not replaying:
         await HeldPosts(backend.db, backend.sql).hold_again(unshown)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from pipeline.precedence import give_way
-from pipeline.rules.ids import Id
-from pipeline.rules.window import fill_size
-from pipeline.stages.couples import Couple, Readers, by_author, listings
+from pipeline.domain.cached_list import fill_size
+from pipeline.domain.ids import Id
+from pipeline.priority import yield_to_urgent_work
+from pipeline.stages.pull_lists import FollowPair, Readers, by_author, listings
 from pipeline.stages.stage import Stage
 from pipeline.stores.kafka.client import Record
 from pipeline.stores.postgres.rereads import Follow
@@ -62,13 +62,15 @@ class Backfill(Stage[Job]):
             return []
         pairs = list({(job.first, job.author) for job in jobs})
         active = set(await self.backend.writes.existing(Kind.FEED, list({user for user, _ in pairs})))
-        follows: dict[Couple, Follow] = {}
+        follows: dict[FollowPair, Follow] = {}
         while pairs:
             pairs = await self._settle(pairs, active, follows)
-        await give_way()
+        await yield_to_urgent_work()
         return [event for job in jobs for event in self._events(job, follows[job.first, job.author])]
 
-    async def _settle(self, pairs: list[Couple], active: set[Id], follows: dict[Couple, Follow]) -> list[Couple]:
+    async def _settle(
+        self, pairs: list[FollowPair], active: set[Id], follows: dict[FollowPair, Follow]
+    ) -> list[FollowPair]:
         """Returns the pairs to go over again. An author leaves a pull list only after their posts are copied.
 
         The look comes before the mode is read, so the job of a later change of mode is never undone.

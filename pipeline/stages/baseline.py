@@ -6,7 +6,7 @@ puts it into feeds. A snapshot of the row from before that update shows that it 
 
 import structlog
 
-from pipeline.rules.ids import Id
+from pipeline.domain.ids import Id
 from pipeline.stores.postgres.row_images import PostImages, Row
 
 _MAX_POSTS = 200_000

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pipeline import metrics
-from pipeline.rules.ids import Id
+from pipeline.domain.ids import Id
 from pipeline.stages.announcing import News, announce
 from pipeline.stages.placing import Placement, place
 from pipeline.stages.stage import Stage, seconds_since

@@ -7,9 +7,9 @@ import msgspec
 import structlog
 
 from pipeline import metrics
-from pipeline.rules.batches import grouped
-from pipeline.rules.classify import Standing, should_pull
-from pipeline.rules.ids import Id
+from pipeline.domain.batches import grouped
+from pipeline.domain.hysteresis import AuthorStats, should_pull
+from pipeline.domain.ids import Id
 from pipeline.stages.routing import Routed, Routing
 from schemas.errors import BadRecord, NewerFormat
 from schemas.messages import AuthorCounted, Decoder
@@ -54,7 +54,7 @@ class Classify(Routing):
             self._record(author, msgspec.structs.replace(due[author], excused=True))
         return excused
 
-    async def _settle(self, author: Id, standing: Standing) -> Standing:
+    async def _settle(self, author: Id, standing: AuthorStats) -> AuthorStats:
         wanted = should_pull(standing, self.lines)
         if wanted == standing.pulled:
             return standing

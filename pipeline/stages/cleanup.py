@@ -6,9 +6,9 @@ Sweeping only saves room and time. Reads hide a post from the moment of its comm
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pipeline.rules.batches import slices
-from pipeline.rules.entries import is_time
-from pipeline.rules.ids import Id
+from pipeline.domain.batches import slices
+from pipeline.domain.entries import is_time
+from pipeline.domain.ids import Id
 from pipeline.stages.stage import Stage
 from pipeline.stores.kafka.client import Record
 from pipeline.stores.postgres.transactions import wait_until_visible

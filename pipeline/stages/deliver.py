@@ -11,9 +11,9 @@ import msgspec
 
 from pipeline import metrics
 from pipeline.concurrency import for_each
-from pipeline.precedence import give_way, should_hold_back
-from pipeline.rules.batches import by_weight
-from pipeline.rules.ids import Id
+from pipeline.domain.batches import by_weight
+from pipeline.domain.ids import Id
+from pipeline.priority import should_hold_back, yield_to_urgent_work
 from pipeline.stages.announcing import News, announce
 from pipeline.stages.placing import Placement, place
 from pipeline.stages.stage import Stage, seconds_since
@@ -55,7 +55,7 @@ class Deliver(Stage[Job]):
     async def _deliver(self, jobs: list[Job]) -> None:
         size = self.settings.chunk_size
         while jobs:
-            await give_way()
+            await yield_to_urgent_work()
             found = await self.backend.audiences.deliveries([job.range for job in jobs], size + 1)
             standing = [(job, post) for job, post in zip(jobs, found, strict=True) if post]
             missed = [job for job, post in zip(jobs, found, strict=True) if not post]

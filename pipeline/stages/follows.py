@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from pipeline.rules.history import Past
-from pipeline.rules.ids import Id, IdCodec
-from pipeline.stages.couples import Couple, listings
-from pipeline.stages.normalising import REMOVALS, WRITES, Captured, Normalising, id_in
+from pipeline.domain.ids import Id, IdCodec
+from pipeline.domain.row_history import Past
+from pipeline.stages.pull_lists import FollowPair, listings
+from pipeline.stages.row_changes import REMOVALS, WRITES, Captured, RowChangeStage, id_in
 from pipeline.stores.kafka.names import TopicNames
 from schemas.debezium import Op, RowChange
 from schemas.messages import AuthorPulled, FollowChanged
@@ -15,7 +15,7 @@ from schemas.topics import Outgoing, Topic
 _News = tuple[Literal["follow", "unfollow"], ...]
 
 
-class Follows(Normalising):
+class Follows(RowChangeStage):
     def set_up(self) -> None:
         layout = self.backend.layout
         self._pair = dict.fromkeys([layout.mapping.follows.follower, layout.mapping.follows.followee], self.user_ids)
@@ -32,7 +32,7 @@ class Follows(Normalising):
     async def translate(self, items: Sequence[Captured], gap_epoch: int) -> list[Outgoing]:
         """A newly followed author is pulled until `backfill` has copied their posts."""
         jobs: list[Outgoing] = []
-        begun: list[Couple] = []
+        begun: list[FollowPair] = []
         for item in items:
             change = item.change
             if item.topic == self._modes_topic:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from pipeline.rules.batches import grouped
-from pipeline.rules.ids import Id
-from pipeline.rules.window import fill_size
+from pipeline.domain.batches import grouped
+from pipeline.domain.cached_list import fill_size
+from pipeline.domain.ids import Id
 from pipeline.stages import deliver
 from pipeline.stages.stage import Stage
 from pipeline.stores.kafka.client import Record

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pipeline.rules.entries import END
-from pipeline.rules.ids import Id
-from pipeline.rules.window import Fill
+from pipeline.domain.cached_list import Fill
+from pipeline.domain.entries import END
+from pipeline.domain.ids import Id
 from pipeline.stores.backend import Backend
 from pipeline.stores.postgres.audiences import Delivery
 from pipeline.stores.redis.keys import Kind

@@ -4,10 +4,10 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from pipeline.rules.history import Past
-from pipeline.rules.ids import Id, IdCodec
+from pipeline.domain.ids import Id, IdCodec
+from pipeline.domain.row_history import Past
 from pipeline.stages.baseline import Baseline
-from pipeline.stages.normalising import REMOVALS, WRITES, Captured, Normalising, id_in
+from pipeline.stages.row_changes import REMOVALS, WRITES, Captured, RowChangeStage, id_in
 from pipeline.stages.scheduler import Scheduler
 from pipeline.stores.postgres.rereads import Post
 from pipeline.stores.postgres.row_images import PostImages, to_micros, unix_ms
@@ -34,7 +34,7 @@ class _Touched:
     sorted_at: int | None = None
 
 
-class Posts(Normalising):
+class Posts(RowChangeStage):
     def set_up(self) -> None:
         layout = self.backend.layout
         self._columns, self._entries = layout.mapping.posts, layout.entries

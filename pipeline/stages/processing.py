@@ -7,8 +7,8 @@ import structlog
 
 from pipeline import metrics
 from pipeline.errors import BadData, BadInput, FanlineError, InternalError
-from pipeline.patience import patiently
-from pipeline.precedence import RECORDS_A_TURN, give_way
+from pipeline.priority import RECORDS_PER_TURN, yield_to_urgent_work
+from pipeline.retry import retry_outages
 from pipeline.stages.stage import Stage
 from pipeline.stores.backend import Backend, checked_fragments
 from pipeline.stores.kafka.client import Record
@@ -29,7 +29,7 @@ async def process(stage: Stage[Any], records: Sequence[Record]) -> None:
         stage=stage.name, topic=first.topic, partition=first.partition, offset=first.offset
     ):
         if rejected := await attempt(stage, records):
-            await patiently(lambda: _bury(stage, rejected))
+            await retry_outages(lambda: _bury(stage, rejected))
     metrics.RECORDS.labels(stage.name).inc(len(records))
 
 
@@ -37,8 +37,8 @@ async def attempt(stage: Stage[Any], records: Sequence[Record]) -> Rejected:
     """Handle every record that can be handled, and return the rest with the reasons."""
     decoded, rejected = [], []
     for number, record in enumerate(records):
-        if number % RECORDS_A_TURN == 0:
-            await give_way()
+        if number % RECORDS_PER_TURN == 0:
+            await yield_to_urgent_work()
         try:
             decoded.append((record, stage.decode(record)))
         except (BadRecord, BadInput) as error:
@@ -68,7 +68,7 @@ async def retry(stage: Stage[Any], work: Callable[[], Awaitable[T]]) -> T:
                 raise InternalError(f"{error}. {advice}.", "postgres") from error
             raise
 
-    return await patiently(once, lambda: metrics.OUTAGE_RETRIES.labels(stage.name).inc())
+    return await retry_outages(once, lambda: metrics.OUTAGE_RETRIES.labels(stage.name).inc())
 
 
 async def _fits_the_tables(backend: Backend) -> bool:

@@ -6,12 +6,12 @@ Old posts and doubtful edits go to `imports`.
 
 from collections.abc import Sequence
 
-from pipeline.rules.classify import Standing, should_pull
+from pipeline.domain.hysteresis import AuthorStats, should_pull
 from pipeline.stages.routing import Routed, Routing
 from schemas.topics import Topic
 
 _NOT_URGENT = ("old", "unsure")
-_MOST_POSTS = 10_000  # in a day; counting further is left to `classify`
+_MAX_POSTS = 10_000  # in a day; counting further is left to `classify`
 
 
 class Route(Routing):
@@ -22,7 +22,7 @@ class Route(Routing):
             list({item.author for item in items}),
             followers=self.settings.chunk_size + 1,
             writes=self.lines.pull_above_daily_writes,
-            posts=_MOST_POSTS,
+            posts=_MAX_POSTS,
             count_pulled=False,
         )
         notable = {author for author, standing in standings.items() if self._is_notable(standing)}
@@ -30,6 +30,6 @@ class Route(Routing):
         others = [post.to(Topic.NOTABLE, post.author_id) for author, post in items if author in notable]
         await self.out.send(self.push(ordinary) + others + imports)
 
-    def _is_notable(self, standing: Standing) -> bool:
-        uncounted = standing.followers > self.settings.chunk_size or standing.posts_a_day >= _MOST_POSTS
+    def _is_notable(self, standing: AuthorStats) -> bool:
+        uncounted = standing.followers > self.settings.chunk_size or standing.posts_a_day >= _MAX_POSTS
         return standing.pulled or uncounted or should_pull(standing, self.lines)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pipeline import metrics
-from pipeline.rules.classify import Lines, Standing
-from pipeline.rules.flood import FloodGate
-from pipeline.rules.ids import Id
+from pipeline.domain.flood import FloodGate
+from pipeline.domain.hysteresis import AuthorStats, Thresholds
+from pipeline.domain.ids import Id
 from pipeline.stages.stage import Stage
 from pipeline.stores.kafka.client import Record
 from schemas.messages import Chunk, Decoder, PostChanged
@@ -25,7 +25,7 @@ class Routed(NamedTuple):
 class Routing(Stage[Routed]):
     def set_up(self) -> None:
         settings = self.settings
-        self.lines = Lines(settings.pull_above, settings.push_below, settings.pull_above_daily_writes)
+        self.lines = Thresholds(settings.pull_above, settings.push_below, settings.pull_above_daily_writes)
         self._gate = FloodGate()
 
     def decode(self, record: Record) -> Routed:
@@ -33,7 +33,7 @@ class Routing(Stage[Routed]):
         self.post_ids.parse(message.post_id, "post id")
         return Routed(self.user_ids.parse(message.author_id, "author id"), message)
 
-    def push(self, posts: Sequence[tuple[PostChanged, Standing]]) -> list[Outgoing]:
+    def push(self, posts: Sequence[tuple[PostChanged, AuthorStats]]) -> list[Outgoing]:
         """The first lane's chunks of one batch share a key, so that they stay one batch downstream."""
         now, together, chunks = time.monotonic(), os.urandom(4).hex(), []
         for post, standing in posts:

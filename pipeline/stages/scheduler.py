@@ -3,9 +3,9 @@
 import time
 from collections.abc import Sequence
 
-from pipeline.rules.ids import Id
+from pipeline.domain.ids import Id
 from pipeline.stores.backend import Backend
-from pipeline.stores.kafka.outbox import Sender
+from pipeline.stores.kafka.producer import Sender
 from pipeline.stores.postgres.held_posts import Claim, HeldPosts
 from pipeline.stores.postgres.rereads import Post
 from schemas.messages import PostChanged

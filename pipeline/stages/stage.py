@@ -5,10 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Generic, TypeVar
 
-from pipeline.rules.ids import Id
+from pipeline.domain.ids import Id
 from pipeline.stores.backend import Backend
 from pipeline.stores.kafka.client import Record
-from pipeline.stores.kafka.outbox import Sender
+from pipeline.stores.kafka.producer import Sender
 
 T = TypeVar("T")
 

@@ -5,25 +5,25 @@ from typing import Self
 
 import structlog
 
+from pipeline.capture.gaps import Capture
+from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError, Refused, Unavailable
-from pipeline.settings import Settings
 from pipeline.stores.postgres import rule_objects
 from pipeline.stores.postgres.audiences import Audiences
 from pipeline.stores.postgres.candidates import Candidates
-from pipeline.stores.postgres.capture import Capture
 from pipeline.stores.postgres.catalog import inspect, revision
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.fragments import Fragments
-from pipeline.stores.postgres.ledger import Ledger
 from pipeline.stores.postgres.mistakes import refuse
 from pipeline.stores.postgres.processes import Processes
 from pipeline.stores.postgres.redis_servers import RedisServers
 from pipeline.stores.postgres.rereads import Rereads
 from pipeline.stores.postgres.rule_checks import rule_mistakes
+from pipeline.stores.postgres.state import StateTable
+from pipeline.stores.redis.cached_lists import CachedLists
 from pipeline.stores.redis.client import RedisClient
 from pipeline.stores.redis.keys import Keys
-from pipeline.stores.redis.windows import Windows
-from pipeline.stores.redis.writes import WindowWrites
+from pipeline.stores.redis.writes import CacheWrites
 
 
 class Backend:
@@ -36,7 +36,7 @@ class Backend:
         self._checking = asyncio.Lock()
         self._use(sql)
         namespace, cap = settings.namespace, settings.feed_cap
-        self.ledger = Ledger(db, namespace, self.layout.rules)
+        self.ledger = StateTable(db, namespace, self.layout.rules)
         self.processes = Processes(db, namespace, settings.mapping)
         self.capture = Capture(db, self.ledger, self.layout, settings)
         self.redis = RedisClient(
@@ -46,8 +46,8 @@ class Backend:
             meet=RedisServers(db, namespace).meet,
         )
         self.keys = Keys(namespace)
-        self.windows = Windows(self.redis, self.keys, cap=cap, ttl=settings.feed_ttl, rules=self.layout.rules)
-        self.writes = WindowWrites(self.redis, self.keys, cap)
+        self.windows = CachedLists(self.redis, self.keys, cap=cap, ttl=settings.feed_ttl, rules=self.layout.rules)
+        self.writes = CacheWrites(self.redis, self.keys, cap)
 
     @classmethod
     async def open(

@@ -1,11 +1,11 @@
 """Building windows from Postgres. Each is begun first, so that it receives writes while its query runs."""
 
 from pipeline import metrics
-from pipeline.rules.ids import Id
-from pipeline.rules.window import Window, cap_of, fill_size
+from pipeline.domain.cached_list import CachedList, cap_of, fill_size
+from pipeline.domain.ids import Id
 from pipeline.stores.backend import Backend
+from pipeline.stores.redis.cached_lists import Feed
 from pipeline.stores.redis.keys import Kind
-from pipeline.stores.redis.windows import Feed
 
 
 async def build_feed(backend: Backend, user: Id, seen: Feed | None, *, deep: bool = False) -> None:
@@ -16,7 +16,7 @@ async def build_feed(backend: Backend, user: Id, seen: Feed | None, *, deep: boo
         metrics.REBUILDS.labels("feed").inc()
 
 
-async def build_timelines(backend: Backend, seen: dict[Id, Window | None], *, deep: bool = False) -> None:
+async def build_timelines(backend: Backend, seen: dict[Id, CachedList | None], *, deep: bool = False) -> None:
     tokens = await backend.windows.begin(Kind.TIMELINE, seen, deep=deep)
     cap = max((cap_of(token, backend.settings.feed_cap) for token in tokens.values()), default=0)
     built = await backend.candidates.timelines(list(tokens), fill_size(cap))

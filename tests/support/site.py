@@ -10,17 +10,17 @@ from urllib.parse import urlsplit
 import aiohttp
 import asyncpg
 
+from pipeline.config.settings import Settings
+from pipeline.dev.demo.application import PROMISED_FEED
+from pipeline.domain.cached_list import merge
+from pipeline.domain.entries import END, START
 from pipeline.errors import FanlineError
 from pipeline.ops import install
 from pipeline.ops.uninstall import uninstall
 from pipeline.ops.wait import wait
 from pipeline.reader import FeedReader
-from pipeline.rules.entries import END, START
-from pipeline.rules.window import merge
-from pipeline.settings import Settings
 from pipeline.stores.kafka.broker import open_broker
-from pipeline.stores.kafka.outbox import Outbox
-from pipeline.stores.postgres.demo_app import PROMISED_FEED
+from pipeline.stores.kafka.producer import Producer
 from pipeline.stores.redis.keys import Kind
 from pipeline.stores.redis.writes import pulled_authors
 from schemas.topics import Outgoing, Topic
@@ -242,7 +242,7 @@ class Site:
 
     async def produce(self, topic, *pairs):
         """Put (key, value) pairs on a topic."""
-        outbox = Outbox(self.settings)
+        outbox = Producer(self.settings)
         try:
             await outbox.send_to([(f"{self.name}.{topic}", Outgoing(topic, key, value)) for key, value in pairs])
         finally:

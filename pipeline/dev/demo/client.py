@@ -12,7 +12,7 @@ import orjson
 from prometheus_client.parser import text_string_to_metric_families
 
 from pipeline.errors import FanlineError, Unavailable
-from pipeline.patience import patiently
+from pipeline.retry import retry_outages
 
 PATIENCE = 120  # seconds for any one thing to happen, on however slow a machine
 
@@ -81,7 +81,7 @@ class Client:
             return body
 
         async with in_time(url):
-            return await patiently(once)
+            return await retry_outages(once)
 
 
 def _ids(page: dict[str, Any]) -> list[int]:

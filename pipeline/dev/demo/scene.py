@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable
 from dataclasses import dataclass
 
+from pipeline.dev.demo.application import DemoApp
 from pipeline.dev.demo.board import Board
 from pipeline.dev.demo.cast import Cast
 from pipeline.dev.demo.children import Child
@@ -11,7 +12,6 @@ from pipeline.dev.demo.client import PATIENCE, Client
 from pipeline.dev.demo.lanes import watch_lanes
 from pipeline.ops.wait import wait
 from pipeline.reader import FeedReader
-from pipeline.stores.postgres.demo_app import DemoApp
 
 
 @dataclass(frozen=True)

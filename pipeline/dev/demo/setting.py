@@ -9,19 +9,19 @@ from typing import Any
 import aiohttp
 
 from pipeline.concurrency import for_each
+from pipeline.config.settings import Settings
+from pipeline.dev.demo.application import DemoApp
 from pipeline.dev.demo.board import Board
 from pipeline.dev.demo.cast import CELEBRITY, LARGE, WATCHERS, Cast, authors_of
 from pipeline.dev.demo.children import Child, child
 from pipeline.dev.demo.client import PATIENCE, Client, in_time
 from pipeline.dev.demo.scene import Scene, alongside
 from pipeline.ops import install
-from pipeline.patience import patiently
 from pipeline.reader import FeedReader
-from pipeline.settings import Settings
-from pipeline.stages.lanes import lanes
+from pipeline.retry import retry_outages
 from pipeline.stores.postgres.database import Database
-from pipeline.stores.postgres.demo_app import DemoApp
 from pipeline.stores.redis.keys import Kind
+from pipeline.topology import lanes
 
 _FOLLOWS_A_STATEMENT = 20_000
 _EARLIER_POSTS = 4
@@ -99,7 +99,7 @@ async def _build_feeds(scene: Scene) -> None:
 
     async def read(reader: int) -> None:
         async with in_time(f"the feed of user {reader}"):
-            while (await patiently(lambda: scene.reader.read(reader, limit=1, ids_only=True))).source == "database":
+            while (await retry_outages(lambda: scene.reader.read(reader, limit=1, ids_only=True))).source == "database":
                 await asyncio.sleep(0.1)  # Redis was slow to answer, so no feed was built
         step.done += 1
 

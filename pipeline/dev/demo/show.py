@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rich.console import Console
 
+from pipeline.config.settings import Settings
 from pipeline.dev.demo.cast import AUTHORS, FIRST_READER, Cast
 from pipeline.dev.demo.check import check
 from pipeline.dev.demo.interrupts import Interrupts
@@ -18,7 +19,6 @@ from pipeline.dev.demo.setting import set_scene
 from pipeline.dev.demo.story import ACTS
 from pipeline.dev.demo.throwaway import throwaway_stack, write_shell_file
 from pipeline.dev.stack.stack import SERVICES
-from pipeline.settings import Settings
 
 
 def show(console: Console, interrupts: Interrupts, *, keep: bool) -> None:

@@ -5,11 +5,11 @@ from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
+from pipeline.capture.connect_secrets import placeholder_for
 from pipeline.dev.stack import jars
 from pipeline.dev.stack.jvm import JvmService
 from pipeline.dev.stack.plan import HOST
 from pipeline.dev.stack.service import PROBE_SECONDS
-from pipeline.stores.kafka.connect_secrets import placeholder_for
 
 _JSON = "org.apache.kafka.connect.json.JsonConverter"
 

@@ -5,22 +5,22 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from pipeline.capture.connect import Connect
+from pipeline.capture.connector import capture_config
+from pipeline.capture.external_connector import check_records
+from pipeline.capture.gaps import Capture
+from pipeline.capture.slots import find_slot
+from pipeline.capture.watchdog import offset_fault
+from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError, Refused
 from pipeline.ops.doctor.findings import INIT, Finding, ok, problem, warning
-from pipeline.ops.foreign import check_records
-from pipeline.ops.reviving import offset_fault
-from pipeline.settings import Settings
 from pipeline.stores.kafka.broker import Broker, open_broker
-from pipeline.stores.kafka.connect import Connect
-from pipeline.stores.kafka.connector import capture_config
 from pipeline.stores.kafka.names import TopicNames
-from pipeline.stores.postgres.capture import Capture
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.layout import Layout
-from pipeline.stores.postgres.ledger import Ledger
 from pipeline.stores.postgres.provision import is_ours
 from pipeline.stores.postgres.server import Server, clock
-from pipeline.stores.postgres.slots import find_slot
+from pipeline.stores.postgres.state import StateTable
 
 
 async def check_connector(settings: Settings) -> list[Finding]:
@@ -58,7 +58,7 @@ async def check_heartbeat(db: Database, layout: Layout, settings: Settings, pati
     """A connector can say RUNNING while it is blocked, so a row is written and looked for in Kafka."""
     if not await is_ours(db, settings.namespace):
         return []
-    ledger, found = Ledger(db, settings.namespace, layout.rules), []
+    ledger, found = StateTable(db, settings.namespace, layout.rules), []
     with suppress(Refused):  # other checks report a missing grant, or a schema of another release
         capture = Capture(db, ledger, layout, settings)
         _, fault, gap = await capture.condition()
@@ -70,7 +70,7 @@ async def check_heartbeat(db: Database, layout: Layout, settings: Settings, pati
     return found + (await _check_flow(db, ledger, settings, patience) if slot and slot.active else [])
 
 
-async def _check_flow(db: Database, ledger: Ledger, settings: Settings, patience: float) -> list[Finding]:
+async def _check_flow(db: Database, ledger: StateTable, settings: Settings, patience: float) -> list[Finding]:
     written = await clock(db)
     await ledger.beat()
     try:

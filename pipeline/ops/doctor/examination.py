@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Awaitable
 from contextlib import closing
 
+from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError
 from pipeline.ops.doctor import capture, kafka, postgres, redis, tables
 from pipeline.ops.doctor.findings import Diagnosis, Finding, problem
-from pipeline.settings import Settings
 from pipeline.stores.postgres.catalog import inspect
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.server import describe_server

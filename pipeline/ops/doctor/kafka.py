@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from pipeline.capture.external_connector import check_records
+from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError
 from pipeline.ops.doctor.findings import INIT, Finding, ok, or_else, problem, warning
-from pipeline.ops.foreign import check_records
-from pipeline.settings import Settings
 from pipeline.stores.kafka.broker import Broker, open_broker
 from pipeline.stores.kafka.names import TopicNames, TopicSpec
 from pipeline.stores.kafka.provision import replication

@@ -1,9 +1,9 @@
 """Checks of the server's settings, the slot and the publication."""
 
+from pipeline.capture import publications, slots
+from pipeline.capture.gaps import slot_fault, uncaptured_table
+from pipeline.config.settings import Settings
 from pipeline.ops.doctor.findings import INIT, Finding, ok, or_else, problem, warning
-from pipeline.settings import Settings
-from pipeline.stores.postgres import publications, slots
-from pipeline.stores.postgres.capture import slot_fault, uncaptured_table
 from pipeline.stores.postgres.database import Database, quote
 from pipeline.stores.postgres.server import ANY_STANDBY, LIMIT_WAL, OLDEST_POSTGRES, SET_WAL_LEVEL, Server
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from pipeline.config.settings import Settings
 from pipeline.ops.doctor.findings import Finding, or_else, problem, warning
-from pipeline.settings import Settings
 from pipeline.stores.redis.errors import IsReplica
 from pipeline.stores.redis.server_facts import RedisFacts, describe_redis, plain_client
 

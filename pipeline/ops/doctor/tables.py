@@ -2,17 +2,18 @@
 
 from contextlib import suppress
 
+from pipeline.config.mapping_diff import differences
+from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError, Refused
+from pipeline.ops import preflight
 from pipeline.ops.doctor.findings import INIT, Finding, ok, or_else, problem, warning
-from pipeline.rules.mapping_diff import differences
-from pipeline.settings import Settings
-from pipeline.stores.postgres import adoption, grants, indexes, own_schema, provision, refusals, rule_checks
+from pipeline.stores.postgres import adoption, grants, indexes, own_schema, provision, rule_checks
 from pipeline.stores.postgres.catalog import Inspection
 from pipeline.stores.postgres.database import Database, quote
 from pipeline.stores.postgres.layout import Layout
-from pipeline.stores.postgres.ledger import Ledger
 from pipeline.stores.postgres.mistakes import Mistake
 from pipeline.stores.postgres.server import GUARDS_GENERATED, describe_server, may_replicate
+from pipeline.stores.postgres.state import StateTable
 
 
 async def check_mapping(db: Database, found: Inspection, settings: Settings) -> list[Finding]:
@@ -69,7 +70,7 @@ async def _check_adoption(db: Database, layout: Layout, namespace: str) -> Findi
         own = layout.mapping.model_dump(mode="json", by_alias=True)
         if adopted and adopted.mapping and (found := differences(adopted.mapping, own)):
             detail = f"differs from the one that init adopted in {', '.join(each.key for each in found)}"
-        await Ledger(db, namespace, layout.rules).state()
+        await StateTable(db, namespace, layout.rules).state()
     except FanlineError as error:
         return problem("mapping", f"{detail}: {error}" if detail else str(error), INIT)
     if detail:
@@ -78,7 +79,7 @@ async def _check_adoption(db: Database, layout: Layout, namespace: str) -> Findi
 
 
 async def check_identity(db: Database, found: Inspection) -> list[Finding]:
-    mistakes, layout = await refusals.table_mistakes(db, found), found.layout
+    mistakes, layout = await preflight.table_mistakes(db, found), found.layout
     if mistakes or layout is None:
         return [problem("replica identity", each.text, *each.fixes) for each in mistakes]
     guarded, findings = (await describe_server(db)).version >= GUARDS_GENERATED, []
@@ -94,7 +95,7 @@ async def check_identity(db: Database, found: Inspection) -> list[Finding]:
             findings.append(warning("replica identity", detail))
         else:
             detail += "FULL ends that, for a brief exclusive lock and more WAL on every update"
-            findings.append(warning("replica identity", detail, *await refusals.full_identity(db, relation)))
+            findings.append(warning("replica identity", detail, *await preflight.full_identity(db, relation)))
     return or_else(findings, "replica identity", "changes carry the old row")
 
 

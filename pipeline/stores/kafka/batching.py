@@ -10,7 +10,7 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.errors import InvalidTopicError
 from aiokafka.partitioner import murmur2
 
-from pipeline.precedence import RECORDS_A_TURN, give_way
+from pipeline.priority import RECORDS_PER_TURN, yield_to_urgent_work
 from schemas.topics import Outgoing
 
 _hash = lru_cache(4096)(murmur2)
@@ -24,8 +24,8 @@ async def into_batches(
     batches = []
     filling: dict[tuple[str, int], Any] = {}
     for turn, (topic, (_, key, value, headers)) in enumerate(records, random.randrange(2**20)):
-        if turn % RECORDS_A_TURN == 0:
-            await give_way()
+        if turn % RECORDS_PER_TURN == 0:
+            await yield_to_urgent_work()
         place = topic, (turn if key is None else _hash(key) & 0x7FFFFFFF) % counts[topic]
         batch = filling.get(place)
         while not (batch and batch.append(timestamp=None, key=key, value=value, headers=list(headers))):

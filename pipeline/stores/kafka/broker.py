@@ -7,16 +7,16 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 
+from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError
-from pipeline.settings import Settings
+from pipeline.stores.kafka.aiokafka_patches import Consumer
 from pipeline.stores.kafka.client import Record, client_options, translate_errors
-from pipeline.stores.kafka.mended import Consumer
-from pipeline.stores.kafka.refusals import explained_refusal
+from pipeline.stores.kafka.connection_errors import explained_refusal
 
 Offsets = dict[TopicPartition, int]
 
 MARKERS_IN_A_ROW = 8  # offsets to look through for a record, since transactions' markers take some
-_MOST_NAMED = 3
+_MAX_NAMED = 3
 
 
 class Broker:
@@ -34,9 +34,9 @@ class Broker:
         wanted = list(topics)
         counts = await self.partitions(wanted)
         if missing := [topic for topic in wanted if topic not in counts]:
-            more = f", nor {len(missing) - _MOST_NAMED} more" if len(missing) > _MOST_NAMED else ""
+            more = f", nor {len(missing) - _MAX_NAMED} more" if len(missing) > _MAX_NAMED else ""
             raise FanlineError(
-                f"Kafka has no topic {', '.join(missing[:_MOST_NAMED])}{more}. Run `fanline init`.", "kafka"
+                f"Kafka has no topic {', '.join(missing[:_MAX_NAMED])}{more}. Run `fanline init`.", "kafka"
             )
         with translate_errors():  # the consumer would otherwise learn of each topic by failing once and backing off
             await asyncio.gather(*map(self._consumer._client.add_topic, wanted))

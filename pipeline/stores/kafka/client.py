@@ -7,9 +7,9 @@ from typing import Any, Protocol
 
 from aiokafka import errors
 
+from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError, InternalError, Refused, Unavailable
-from pipeline.settings import Settings
-from pipeline.stores.kafka.mended import mend_connections
+from pipeline.stores.kafka.aiokafka_patches import patch_connections
 
 LARGEST_RECORD = 16 << 20
 # Hosted brokers cap `max.message.bytes` by policy, so `init` gives a topic the first of these that is accepted.
@@ -51,7 +51,7 @@ _OWN_FAULT = (
 
 REJECTED_CONFIG = (errors.PolicyViolationError.errno, errors.InvalidConfigurationError.errno)
 
-mend_connections()
+patch_connections()
 
 
 class Record(Protocol):

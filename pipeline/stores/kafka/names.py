@@ -5,8 +5,8 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+from pipeline.config.settings import Settings
 from pipeline.errors import UsageError
-from pipeline.settings import Settings
 from pipeline.stores.kafka.client import LARGEST_RECORD
 from schemas.topics import Topic
 

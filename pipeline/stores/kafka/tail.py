@@ -5,13 +5,13 @@ from contextlib import asynccontextmanager
 
 from aiokafka import TopicPartition
 
-from pipeline.settings import Settings
+from pipeline.config.settings import Settings
+from pipeline.stores.kafka.aiokafka_patches import Consumer
 from pipeline.stores.kafka.broker import Broker, Offsets, open_broker
 from pipeline.stores.kafka.client import Record, client_options, translate_errors
-from pipeline.stores.kafka.mended import Consumer
 from schemas.topics import Topic
 
-_MOST_RECORDS = 500
+_MAX_RECORDS = 500
 _LOOK_AROUND_MS = 5000
 
 
@@ -31,7 +31,7 @@ class Tail:
                 if added := known - self.offsets.keys():
                     self.offsets |= dict.fromkeys(added, 0)
                     self._assign()
-                if fetched := await self._consumer.getmany(timeout_ms=_LOOK_AROUND_MS, max_records=_MOST_RECORDS):
+                if fetched := await self._consumer.getmany(timeout_ms=_LOOK_AROUND_MS, max_records=_MAX_RECORDS):
                     self.offsets |= {partition: records[-1].offset + 1 for partition, records in fetched.items()}
                     return [record for records in fetched.values() for record in records]
 

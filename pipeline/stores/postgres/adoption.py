@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from pipeline.config.mapping import Mapping
 from pipeline.errors import FanlineError
-from pipeline.mapping import Mapping
-from pipeline.stores.postgres import ledger, own_schema
+from pipeline.stores.postgres import own_schema, state
 from pipeline.stores.postgres.database import Database, literal, quote
 
 
@@ -39,7 +39,7 @@ async def adopted(db: Database, namespace: str) -> Adopted | None:
 def statements(namespace: str, mapping: Mapping, rules: str, *, replacing: str) -> list[str]:
     """Return the statements that adopt a mapping, unless another `init` has meanwhile replaced the rules in force."""
     schema = quote(namespace)
-    change = f"rules = {literal(rules)}, {ledger.RAISE_EPOCH}, epoch_reason = 'the rules changed'"
+    change = f"rules = {literal(rules)}, {state.RAISE_EPOCH}, epoch_reason = 'the rules changed'"
     adopt = f"UPDATE {schema}.state SET {change} WHERE rules = {literal(replacing)}"
     record = (
         f"INSERT INTO {schema}.mapping (rules, mapping)\n"

@@ -3,8 +3,8 @@
 from collections.abc import AsyncIterator, Sequence
 from typing import NamedTuple
 
-from pipeline.rules.classify import Standing
-from pipeline.rules.ids import Id
+from pipeline.domain.hysteresis import AuthorStats
+from pipeline.domain.ids import Id
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.fragments import Fragments, equals
 from pipeline.stores.postgres.guards import FailClosed
@@ -78,11 +78,11 @@ class Audiences:
 
     async def standings(
         self, authors: Sequence[Id], *, followers: int, writes: int, posts: int, count_pulled: bool
-    ) -> dict[Id, Standing]:
+    ) -> dict[Id, AuthorStats]:
         """Counting stops at `followers`, and at `posts` or as soon as the product is over `writes`."""
         limits = (followers, writes, posts, count_pulled)
         rows = await self._db.row_for_each(self._standings, [(author,) for author in authors], *limits)
-        return {author: Standing(*row) for author, row in zip(authors, rows, strict=True)}
+        return {author: AuthorStats(*row) for author, row in zip(authors, rows, strict=True)}
 
     async def deliveries(self, ranges: Sequence[Range], count: int) -> list[Delivery | None]:
         """For each range, its first `count` followers, or None if the post is no candidate."""

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from pipeline.rules.entries import START
-from pipeline.rules.ids import Id
-from pipeline.rules.window import Built, fill_from
+from pipeline.domain.cached_list import Built, fill_from
+from pipeline.domain.entries import START
+from pipeline.domain.ids import Id
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.fragments import Fragments, equals
 from pipeline.stores.postgres.guards import FailClosed

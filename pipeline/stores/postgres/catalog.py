@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from pipeline.config import nearest
+from pipeline.config.loading import nearest
+from pipeline.config.mapping import Mapping, Table
+from pipeline.domain import sqltext
+from pipeline.domain.entries import EntryCodec
+from pipeline.domain.ids import INTEGERS, UUIDS, IdCodec
 from pipeline.errors import UsageError
-from pipeline.mapping import Mapping, Table
-from pipeline.rules import sqltext
-from pipeline.rules.entries import EntryCodec
-from pipeline.rules.ids import INTEGERS, UUIDS, IdCodec
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.layout import ALIASES, Column, Layout, Relation, rules_of
 from pipeline.stores.postgres.mistakes import Mistake, refuse

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pipeline.rules.ids import Id
+from pipeline.domain.ids import Id
 from pipeline.stores.postgres.database import Database, quote
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pipeline.rules.ids import Id
+from pipeline.domain.ids import Id
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.fragments import Fragments, equals
 

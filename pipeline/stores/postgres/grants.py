@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from contextlib import closing, suppress
 from typing import NamedTuple
 
+from pipeline.domain import sqltext
 from pipeline.errors import FanlineError
-from pipeline.rules import sqltext
 from pipeline.stores.postgres.database import Database, quote
 from pipeline.stores.postgres.layout import Relation
 

@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import asyncpg
 
-from pipeline.rules.batches import slices
-from pipeline.rules.ids import Id
+from pipeline.domain.batches import slices
+from pipeline.domain.ids import Id
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.follow_sample import tally
 from pipeline.stores.postgres.fragments import Fragments, equals
 from pipeline.stores.postgres.guards import FailClosed
 
-_MOST_POSTS = 200
-_MOST_FOLLOWED = 5000
+_MAX_POSTS = 200
+_MAX_FOLLOWED = 5000
 _A_STATEMENT = 100
 
 
@@ -61,16 +61,16 @@ class GraphSample:
         sql = self._sql
         newest = f"""SELECT extract(epoch FROM {sql.now}) - extract(epoch FROM {sql.time}) AS _age FROM {sql.posts}
             WHERE {equals(sql.author, "_a._id")} AND {sql.candidate} AND {sql.due}
-            ORDER BY {sql.newest_first} LIMIT {_MOST_POSTS}"""
+            ORDER BY {sql.newest_first} LIMIT {_MAX_POSTS}"""
         counted = f"""SELECT count(*), coalesce(max(_age) / 86400, 0)::float8 FROM ({newest}) _
             WHERE _age BETWEEN 0 AND $2::int * 86400"""
-        return [Posting(posts, age, posts == _MOST_POSTS) for posts, age in await self._each(counted, authors, days)]
+        return [Posting(posts, age, posts == _MAX_POSTS) for posts, age in await self._each(counted, authors, days)]
 
     async def followed(self, readers: Sequence[Id], among: Sequence[Id]) -> list[tuple[int, list[Id]]]:
         """How many authors each reader follows, and which of `among`."""
         sql = self._sql
         listing = f"""SELECT {sql.followee}::{sql.user_type} AS _id FROM {sql.follows}
-            WHERE {equals(sql.follower, "_a._id")} AND {sql.counts} LIMIT {_MOST_FOLLOWED}"""
+            WHERE {equals(sql.follower, "_a._id")} AND {sql.counts} LIMIT {_MAX_FOLLOWED}"""
         known = f"array_agg(_id) FILTER (WHERE _id IN (SELECT unnest($2::{sql.user_type}[])))"
         rows = await self._each(f"SELECT count(*), {known} FROM ({listing}) _", readers, among)
         return [(count, authors or []) for count, authors in rows]

@@ -13,9 +13,9 @@ import asyncpg
 import orjson
 
 from pipeline import metrics
-from pipeline.patience import warn_seldom
-from pipeline.rules.conjuncts import cannot_raise, conjuncts
-from pipeline.rules.sqltext import bind
+from pipeline.domain.conjuncts import cannot_raise, conjuncts
+from pipeline.domain.sqltext import bind
+from pipeline.retry import warn_throttled
 from pipeline.stores.postgres.database import Database, literal, quote
 from pipeline.stores.postgres.errors import FORBIDDEN, TRANSIENT, StatementError
 
@@ -145,4 +145,4 @@ def _report(error: RuleError) -> None:
         _named.add(error.row)
     row = error.row if error.row in _named else "others"
     metrics.RULE_ERRORS.labels(error.rule, row, error.sqlstate).inc()
-    warn_seldom("a rule failed on a row, and fails closed", key=row, **error._asdict())
+    warn_throttled("a rule failed on a row, and fails closed", key=row, **error._asdict())

@@ -7,7 +7,7 @@ all. So Fanline remembers the posts that it saw and did not announce.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pipeline.rules.ids import Id
+from pipeline.domain.ids import Id
 from pipeline.stores.postgres.database import Database, literal, quote
 from pipeline.stores.postgres.fragments import Fragments
 from pipeline.stores.postgres.guards import FailClosed

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import asyncpg
 
+from pipeline.domain.ids import Id
 from pipeline.errors import Refused
-from pipeline.rules.ids import Id
 from pipeline.stores.postgres.database import Database, quote
 from pipeline.stores.postgres.fragments import Fragments
 from pipeline.stores.postgres.guards import FailClosed
 from pipeline.stores.postgres.layout import Relation
-from pipeline.stores.postgres.ledger import IS_BEHIND
+from pipeline.stores.postgres.state import IS_BEHIND
 
 MAX_PAGE_BYTES = 2**20
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pipeline.rules.sqltext import bind
+from pipeline.domain.sqltext import bind
 from pipeline.stores.postgres.database import Database, quote
 from pipeline.stores.postgres.layout import Layout, Relation
 

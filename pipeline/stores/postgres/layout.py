@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from pipeline.mapping import Mapping
-from pipeline.rules import sqltext
-from pipeline.rules.entries import EntryCodec
-from pipeline.rules.ids import IdCodec
+from pipeline.config.mapping import Mapping
+from pipeline.domain import sqltext
+from pipeline.domain.entries import EntryCodec
+from pipeline.domain.ids import IdCodec
 from pipeline.stores.postgres.database import quote
 
 ALIASES = {"posts": "p", "follows": "f", "users": "u", "blocks": "b", "mutes": "m"}

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from pipeline.domain import sqltext
+from pipeline.domain.ids import Id
 from pipeline.errors import FanlineError, UsageError
-from pipeline.rules import sqltext
-from pipeline.rules.ids import Id
 from pipeline.stores.postgres.database import Database, quote
 from pipeline.stores.postgres.errors import sqlstate
 from pipeline.stores.postgres.follow_sample import percent_for, tally

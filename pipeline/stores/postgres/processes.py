@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from pipeline.config.mapping import Mapping
 from pipeline.errors import FanlineError
-from pipeline.mapping import Mapping
 from pipeline.stores.postgres.adoption import as_json
 from pipeline.stores.postgres.database import Database, quote
 

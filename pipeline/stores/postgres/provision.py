@@ -9,8 +9,8 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 import asyncpg
 
+from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError, Unavailable
-from pipeline.settings import Settings
 from pipeline.stores.postgres import grants, own_schema
 from pipeline.stores.postgres.database import Database, quote
 

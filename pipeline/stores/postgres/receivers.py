@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from pipeline.rules.batches import grouped
-from pipeline.rules.ids import Id
+from pipeline.domain.batches import grouped
+from pipeline.domain.ids import Id
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.fragments import Fragments, equals
 from pipeline.stores.postgres.guards import FailClosed

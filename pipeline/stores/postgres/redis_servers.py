@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from pipeline.stores.postgres.database import Database, quote
-from pipeline.stores.postgres.ledger import RAISE_EPOCH, note_epoch
+from pipeline.stores.postgres.state import RAISE_EPOCH, note_epoch
 
 
 class RedisServers:

@@ -11,9 +11,9 @@ from typing import Any
 
 import orjson
 
-from pipeline.rules.entries import is_time
-from pipeline.rules.ids import Id
-from pipeline.rules.sqltext import bind
+from pipeline.domain.entries import is_time
+from pipeline.domain.ids import Id
+from pipeline.domain.sqltext import bind
 from pipeline.stores.postgres.database import Database, quote
 from pipeline.stores.postgres.errors import StatementError
 from pipeline.stores.postgres.fragments import Fragments

@@ -2,8 +2,8 @@
 
 import asyncpg
 
-from pipeline.config import nearest
-from pipeline.rules import sqltext
+from pipeline.config.loading import nearest
+from pipeline.domain import sqltext
 from pipeline.stores.postgres import grants
 from pipeline.stores.postgres.catalog import Inspection, table_names
 from pipeline.stores.postgres.database import Database, literal, quote

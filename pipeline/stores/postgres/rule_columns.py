@@ -9,8 +9,8 @@ from contextlib import suppress
 
 import orjson
 
+from pipeline.domain import sqltext
 from pipeline.errors import Refused
-from pipeline.rules import sqltext
 from pipeline.stores.postgres.database import Database, quote
 from pipeline.stores.postgres.layout import WHOLE_ROW, Relation
 

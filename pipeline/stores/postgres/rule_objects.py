@@ -8,7 +8,7 @@ so a change shows even if it has been undone since.
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pipeline.rules import sqltext
+from pipeline.domain import sqltext
 from pipeline.stores.postgres.database import Database, quote
 from pipeline.stores.postgres.layout import Layout, Rule, rules_of
 

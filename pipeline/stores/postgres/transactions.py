@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Collection
 
-from pipeline.rules.snapshot import Snapshot
+from pipeline.domain.snapshot import Snapshot
 from pipeline.stores.postgres.database import Database
 
 _LONGEST_PAUSE = 0.1

@@ -3,7 +3,7 @@
 from itertools import combinations
 from typing import NamedTuple
 
-from pipeline.mapping import Mapping
+from pipeline.config.mapping import Mapping
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.layout import Relation
 from pipeline.stores.postgres.mistakes import Mistake

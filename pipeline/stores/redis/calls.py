@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from pipeline.precedence import give_way
-from pipeline.rules.batches import by_weight, grouped, slices
-from pipeline.rules.ids import Id
+from pipeline.domain.batches import by_weight, grouped, slices
+from pipeline.domain.ids import Id
+from pipeline.priority import yield_to_urgent_work
 from pipeline.stores.redis.client import NoRoom, RedisClient, script
 from pipeline.stores.redis.keys import Keys, Kind, bucket
-from pipeline.stores.redis.trips import Command
+from pipeline.stores.redis.pipelining import Command
 from pipeline.stores.redis.upgrade import run_on_windows
 
 _WRITES_A_CALL = 400  # under a millisecond of Redis's time, during which readers wait
@@ -35,7 +35,7 @@ class Calls:
         """Returns the pieces that the calls were cut into, with their replies."""
         replies: list[tuple[Call, Any]] = []
         for trip in by_weight(self._cut(calls), lambda call: len(call.owners) * call.weight, _WRITES_A_TRIP):
-            await give_way()
+            await yield_to_urgent_work()
             try:
                 replies += zip(trip, await run_on_windows(self._client, list(map(self._command, trip))), strict=True)
             except NoRoom:  # a window that cannot take a write is no longer complete, and its room is needed

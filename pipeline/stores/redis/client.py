@@ -19,7 +19,7 @@ from pipeline.errors import InternalError, Refused, UsageError
 from pipeline.stores.redis.errors import IsReplica, translate, translate_errors
 from pipeline.stores.redis.errors import NoRoom as NoRoom
 from pipeline.stores.redis.errors import WrongType as WrongType
-from pipeline.stores.redis.trips import Command, to_cluster, to_server
+from pipeline.stores.redis.pipelining import Command, to_cluster, to_server
 
 _CONNECTIONS = 32
 _WINDOW_WRITES = frozenset(("EVALSHA", "EVAL", "UNLINK"))

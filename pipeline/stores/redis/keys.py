@@ -3,7 +3,7 @@
 import enum
 from collections.abc import Sequence
 
-from pipeline.rules.ids import Id
+from pipeline.domain.ids import Id
 
 # The hash tag. Few enough that a chunk's followers share Redis Cluster slots, many enough to spread
 # over dozens of shards, and prime, since the low bits of time-ordered ids are mostly zero.

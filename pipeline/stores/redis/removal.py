@@ -1,6 +1,6 @@
 """Finding every key of a namespace, for `uninstall`."""
 
-from pipeline.settings import Settings
+from pipeline.config.settings import Settings
 from pipeline.stores.redis.keys import Keys, Kind
 from pipeline.stores.redis.server_facts import plain_client
 

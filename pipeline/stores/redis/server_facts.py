@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pipeline.settings import Settings
+from pipeline.config.settings import Settings
 from pipeline.stores.redis.client import FindPrimaries, RedisClient
 
 

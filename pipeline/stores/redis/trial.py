@@ -4,19 +4,19 @@ import secrets
 import time
 from typing import NamedTuple
 
+from pipeline.config.settings import Settings
+from pipeline.domain.cached_list import Fill, fill_size
+from pipeline.domain.entries import END, EntryCodec
+from pipeline.domain.ids import Id
 from pipeline.errors import Unavailable
-from pipeline.rules.entries import END, EntryCodec
-from pipeline.rules.ids import Id
-from pipeline.rules.window import Fill, fill_size
-from pipeline.settings import Settings
+from pipeline.stores.redis.cached_lists import CachedLists
 from pipeline.stores.redis.client import script
 from pipeline.stores.redis.keys import Keys, Kind
 from pipeline.stores.redis.server_facts import plain_client
-from pipeline.stores.redis.windows import Windows
-from pipeline.stores.redis.writes import Addition, WindowWrites
+from pipeline.stores.redis.writes import Addition, CacheWrites
 
 _ENTRIES = 128_000  # in all the scratch feeds: about 3 MB
-_MOST_FEEDS = 1000
+_MAX_FEEDS = 1000
 _SECONDS = 1
 _TTL = 120
 _WEIGHED = 16
@@ -30,10 +30,10 @@ class Trial(NamedTuple):
 async def try_fan_out(settings: Settings, entries: EntryCodec) -> Trial:
     redis = plain_client(settings)
     keys, cap = Keys(f"{settings.namespace}:trial1:{secrets.token_hex(4)}"), settings.feed_cap
-    owners: list[Id] = list(range(min(_MOST_FEEDS, _ENTRIES // cap)))
-    writes = WindowWrites(redis, keys, cap)
+    owners: list[Id] = list(range(min(_MAX_FEEDS, _ENTRIES // cap)))
+    writes = CacheWrites(redis, keys, cap)
     try:
-        await Windows(redis, keys, cap=cap, ttl=_TTL, rules="00" * 4).begin(Kind.TIMELINE, dict.fromkeys(owners))
+        await CachedLists(redis, keys, cap=cap, ttl=_TTL, rules="00" * 4).begin(Kind.TIMELINE, dict.fromkeys(owners))
         old = [_entry(entries, number) for number in range(fill_size(cap), 0, -1)]
         await writes.merge([(Kind.TIMELINE, owners, Fill(old, END, None))])
         rate = await _rate(writes, owners, entries, cap)
@@ -46,7 +46,7 @@ async def try_fan_out(settings: Settings, entries: EntryCodec) -> Trial:
             await redis.close()
 
 
-async def _rate(writes: WindowWrites, owners: list[Id], entries: EntryCodec, cap: int) -> float:
+async def _rate(writes: CacheWrites, owners: list[Id], entries: EntryCodec, cap: int) -> float:
     started, posts = time.perf_counter(), 0
     while (elapsed := time.perf_counter() - started) < _SECONDS or not posts:
         posts += 1

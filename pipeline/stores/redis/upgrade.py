@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pipeline.stores.redis.client import RedisClient, WrongType, script
-from pipeline.stores.redis.trips import Command, keys_in
+from pipeline.stores.redis.pipelining import Command, keys_in
 
 
 async def run_on_windows(client: RedisClient, commands: Sequence[Command]) -> list[Any]:

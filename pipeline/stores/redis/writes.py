@@ -3,10 +3,10 @@
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from pipeline.rules.batches import grouped
-from pipeline.rules.entries import END
-from pipeline.rules.ids import Id, IdCodec
-from pipeline.rules.window import Fill
+from pipeline.domain.batches import grouped
+from pipeline.domain.cached_list import Fill
+from pipeline.domain.entries import END
+from pipeline.domain.ids import Id, IdCodec
 from pipeline.stores.redis.calls import Call, Calls
 from pipeline.stores.redis.client import RedisClient
 from pipeline.stores.redis.keys import Keys, Kind
@@ -47,7 +47,7 @@ def pulled_authors(members: Iterable[bytes], users: IdCodec) -> list[Id]:
     return [users.parse(member.decode()) for member in members]
 
 
-class WindowWrites:
+class CacheWrites:
     def __init__(self, client: RedisClient, keys: Keys, cap: int) -> None:
         self._calls, self._cap = Calls(client, keys), cap
         self._search, self._rewrite = 2 + cap // 128, cap  # what each costs Redis, in appends

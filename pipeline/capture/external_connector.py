@@ -1,0 +1,59 @@
+"""Reading a team's own Debezium instead of a connector of Fanline's."""
+
+from pipeline.capture import publications
+from pipeline.config.loading import nearest
+from pipeline.config.settings import Settings
+from pipeline.errors import FanlineError, UsageError
+from pipeline.stores.kafka.broker import Broker
+from pipeline.stores.kafka.groups import commit, committed
+from pipeline.stores.kafka.names import TopicNames
+from pipeline.stores.kafka.topic_facts import latest_records, topic_names
+from pipeline.stores.postgres.database import Database
+from pipeline.stores.postgres.offset_backups import OffsetBackups
+from pipeline.stores.postgres.state import StateTable
+from pipeline.topology import lanes
+from schemas import debezium
+from schemas.debezium import RowChange
+from schemas.errors import BadRecord
+
+
+async def check_topics(broker: Broker, settings: Settings) -> None:
+    names, known = TopicNames(settings), await topic_names(broker)
+    for topic in (names.posts, names.follows):
+        if topic not in known:
+            raise UsageError(
+                f"Kafka has no topic {topic}. {nearest(topic, known)} Check cdc_topic_prefix against your "
+                "connector's topic.prefix, or create the topic if the table has not changed yet."
+            )
+    await check_records(broker, [names.posts, names.follows])
+
+
+async def check_records(broker: Broker, topics: list[str]) -> list[RowChange]:
+    """The latest changes on these topics, provided that they are in a format that Fanline reads."""
+    changes = []
+    for record in await latest_records(broker, topics):
+        try:
+            changes.append(debezium.decode(record.key, record.value))
+        except BadRecord as error:
+            raise FanlineError(f"{record.topic}, partition {record.partition}: {error}.") from None
+    return changes
+
+
+async def join(db: Database, broker: Broker, settings: Settings) -> None:
+    """Start at the end of the topics: their history is not news. Any feed cached before now may lack some of it."""
+    bookmarks = OffsetBackups(db, settings.namespace)
+    for lane in (lanes(settings)["posts"], lanes(settings)["follows"]):
+        partitions = await broker.partitions_of(lane.topics)
+        first = (lane.topics[0], 0)
+        if not await committed(broker, lane.group, partitions) and await bookmarks.find(first) is None:
+            ends = await broker.ends(partitions)
+            await commit(broker, lane.group, ends)
+            await bookmarks.save(ends)
+            await StateTable(db, settings.namespace, rules="").raise_epoch("joined a connector's topics")
+    publication = await publications.foreign_publication(db, settings)
+    if publication and (lacking := publication.lacks(settings)):
+        tables = ",".join(".".join(table) for table in lacking)
+        raise FanlineError(
+            f"your connector must carry more tables. Add {tables} to its table.include.list, run "
+            f"`{publications.statement_to_add(publication, settings)}`, and then `fanline init` again."
+        )

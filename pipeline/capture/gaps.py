@@ -1,0 +1,286 @@
+"""Noticing when rows may have changed without an event, and recording that as a gap until changes flow again.
+
+A gap opens whenever capture cannot be shown to have been unbroken. It closes, and the epoch rises, once Debezium has
+confirmed a position that is both past the gap and within the server's WAL. After a database has gone back in time,
+Debezium skips every change up to its old offset and confirms nothing below it, so that rule covers all that it skips.
+"""
+
+import asyncio
+import time
+from typing import NamedTuple
+
+from pipeline.capture import publications
+from pipeline.capture.slots import Slot as Slot
+from pipeline.capture.slots import find_slot as find_slot
+from pipeline.config.settings import Settings
+from pipeline.errors import Refused
+from pipeline.stores.postgres.database import Database, quote
+from pipeline.stores.postgres.layout import Layout
+from pipeline.stores.postgres.state import StateTable
+
+_NO_END = "'FFFFFFFF/FFFFFFFF'::pg_lsn"
+_TIME_TO_VOUCH = 1.5  # seconds; a running worker looks at the slot several times in that
+_LONGEST_BLINK = 5  # seconds between two looks at the slot, for the second to vouch that it is the same one
+_PUBLICATION_CHECK_SECONDS = 10  # between full checks of a publication whose fingerprint has not changed
+
+# The files that hold a table's rows, found by its name, so that a swapped table shows. A file is hashed with the
+# transactions that attached its partition and that last altered the watched columns, so that those show too.
+_FILES = """
+SELECT file, pg_relation_size(c.oid) > 0
+FROM to_regclass($1) root, pg_class c, LATERAL (
+    SELECT hashtext(concat(c.relfilenode, ' ', sum(xmin::text::int8)))::oid AS file FROM (
+        SELECT xmin FROM pg_inherits WHERE inhrelid IN (SELECT pg_partition_ancestors(c.oid))
+        UNION ALL SELECT xmin FROM pg_attribute WHERE attrelid = root AND attname = ANY ($2::name[])
+    ) changes
+) f
+WHERE c.relkind = 'r' AND NOT file = ANY ($3::oid[])
+  AND c.oid = ANY (root::oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(root)))"""
+
+# The server's start time stands for its history: a restored data folder keeps its system identifier and its timeline.
+# A restored table has a new file. A publication that was altered has newer rows, even if it was altered back.
+_FINGERPRINTS = """
+SELECT extract(epoch FROM pg_postmaster_start_time())::text,
+       concat_ws(' ', (SELECT oid FROM pg_database WHERE datname = current_database()),
+                 pg_relation_filenode(to_regclass($1 || '.state')), pg_relation_filenode(to_regclass($1 || '.modes'))),
+       md5(concat(tables, ARRAY(
+           SELECT concat_ws(' ', p.oid, p.xmin, r.oid, r.xmin)
+           FROM pg_publication p LEFT JOIN pg_publication_rel r ON r.prpubid = p.oid AND r.prrelid = ANY (tables)
+           WHERE coalesce(p.pubname = $3, p.puballtables OR r.oid IS NOT NULL) ORDER BY 1)))
+FROM (SELECT ARRAY(SELECT to_regclass(name)::oid FROM unnest($2::text[]) name)) published (tables)"""
+_CHANGES = (
+    "Postgres restarted, failed over or was restored from a backup",
+    "the database was restored from a dump, or Fanline's tables were replaced",
+    "the publication was altered or made again",
+)
+
+# A table whose rows a query on posts or follows returns, but whose changes no publication of them carries.
+_UNCAPTURED = """
+SELECT c.oid::regclass::text, root::text, c.relkind = 'f', c.relpersistence = 'u' AND (c.relispartition OR c.oid = root)
+FROM unnest($1::text[]) name, to_regclass(name) root, LATERAL (
+    SELECT root::oid UNION SELECT relid FROM pg_partition_tree(root)
+    UNION SELECT inhrelid FROM pg_inherits WHERE inhparent = root
+) tree (oid) JOIN pg_class c USING (oid)
+WHERE c.relkind = 'f' OR c.relkind = 'r' AND (
+    c.relpersistence = 'u' OR c.relpersistence = 'p' AND c.oid <> root AND NOT c.relispartition)
+ORDER BY 1 LIMIT 1"""
+
+
+class Fault(NamedTuple):
+    """Something that keeps changes from Kafka until it is repaired. Both parts are clauses without a full stop."""
+
+    cause: str
+    advice: str = "Run `fanline init`"
+
+    def __str__(self) -> str:
+        return f"{self.cause}. {self.advice}"
+
+
+class Condition(NamedTuple):
+    """The state of capture. `gap` says why changes may have been missed, and is None if none can have been."""
+
+    slot: Slot | None
+    fault: Fault | None
+    gap: str | None
+
+
+class _Record(NamedTuple):
+    """What is stored, with the present fingerprints. `change` says how they differ from the stored ones."""
+
+    gap_lsn: int | None
+    gap_reason: str
+    files: list[int]
+    reader: str
+    stored: tuple[str | None, ...]
+    present: tuple[str, ...]
+
+    @property
+    def change(self) -> str | None:
+        compared = zip(_CHANGES, self.stored, self.present, strict=True)
+        return next((change for change, stored, present in compared if stored not in (None, present)), None)
+
+
+class Capture:
+    def __init__(self, db: Database, ledger: StateTable, layout: Layout, settings: Settings) -> None:
+        self._db, self._ledger, self._settings, self._slot = db, ledger, settings, settings.slot
+        self._schema = quote(settings.namespace)
+        self._state, self._capture = f"{self._schema}.state", f"{self._schema}.capture"
+        self._published = [publications.listed([table]) for table in publications.published_tables(settings)]
+        self._watched = {
+            layout.posts.sql: layout.watched_post_columns,
+            layout.follows.sql: layout.watched_follow_columns,
+        }
+        self._last_look = (0.0, 0)  # when, and how much had been decoded
+        self._watched_since: str | None = None  # the slot's last reader, if it has been in view ever since
+        self._sound_publication = ("", 0.0)  # its fingerprint, and when it was checked
+
+    async def slot(self) -> Slot | None:
+        return await find_slot(self._db, self._slot)
+
+    async def wal_position(self) -> int:
+        return int(await self._db.value("SELECT pg_current_wal_insert_lsn()"))
+
+    async def condition(self) -> Condition:
+        """Report on capture without writing anything, and so also on what no worker has noticed yet."""
+        record, slot = await self._read(), await self.slot()
+        recorded = None if record.gap_lsn is None else record.gap_reason or "capture was interrupted"
+        return Condition(slot, await self._find_fault(slot, record), record.change or recorded)
+
+    async def open_gap(self, reason: str = "") -> None:
+        """Record that changes are being missed. `mend` raises the epoch once they flow again."""
+        await self._db.rows(gap_statement(self._settings.namespace))
+        if reason:
+            await self._db.rows(f"UPDATE {self._capture} SET gap_reason = $1", reason)
+
+    async def mend(self) -> Fault | None:
+        """Open and close gaps, and raise the epoch for rows that arrived without an event. Returns any fault."""
+        record, slot = await self._read(), await self.slot()
+        watched_since = self._look_at(slot)
+        fault = await self._find_fault(slot, record)
+        if record.stored != record.present:
+            await self._adopt(record)
+        if fault or slot is None:
+            await self.open_gap(fault.cause if fault and not record.change and record.gap_lsn is None else "")
+        elif slot.reader not in (None, record.reader):
+            is_same_slot = watched_since == record.reader
+            if not is_same_slot and record.reader and record.gap_lsn is None:
+                await asyncio.sleep(_TIME_TO_VOUCH)  # another process may have had it in view
+            await self._meet_reader(slot, record.reader, is_same_slot=is_same_slot)
+        elif record.gap_lsn is not None and slot.active and not record.change:
+            await self._close_gap(record.gap_lsn, slot)
+        await self._notice_new_files(record.files)
+        return fault
+
+    async def has_gap(self) -> bool:
+        return bool(await self._db.value(f"SELECT gap_lsn IS NOT NULL FROM {self._state}"))
+
+    async def predates_publication(self) -> bool:
+        """Postgres can never decode a change made while the slot's publication did not exist."""
+        statement = """SELECT age(p.xmin) <= age(s.catalog_xmin) FROM pg_publication p, pg_replication_slots s
+                       WHERE p.pubname = s.slot_name AND s.slot_name = $1"""
+        return bool(await self._db.value(statement, self._slot))
+
+    async def repair_slot(self) -> None:
+        """Replace the slot if it is ahead of the WAL, or make it if it is missing. Nothing may be reading it."""
+        await self._db.rows(f"SELECT {self._schema}.repair_slot()")
+
+    async def claim_reset(self, seconds: float) -> bool:
+        """Take the lease on resetting the connector, unless another process has it."""
+        statement = f"""UPDATE {self._capture} SET reset_until = now() + make_interval(secs => $1)
+                        WHERE reset_until IS NULL OR reset_until <= now() RETURNING true"""
+        return bool(await self._db.value(statement, seconds))
+
+    async def extend_reset(self, seconds: float | None) -> None:
+        """Have the lease end in so many seconds. None records that the reset is complete."""
+        await self._db.rows(f"UPDATE {self._capture} SET reset_until = now() + make_interval(secs => $1)", seconds)
+
+    async def has_unfinished_reset(self) -> bool:
+        return bool(await self._db.value(f"SELECT reset_until IS NOT NULL FROM {self._capture}"))
+
+    async def _read(self) -> _Record:
+        rows = await self._db.rows(
+            f"""SELECT gap_lsn, gap_reason, files, slot_reader, server, storage, publication, present.*
+                FROM {self._state}, {self._capture}, ({_FINGERPRINTS}) present""",
+            self._schema,
+            self._published,
+            None if self._settings.cdc_slot else self._settings.namespace,
+        )
+        if not rows:
+            raise Refused("Fanline's tables are empty. Once any restore has ended, run `fanline init`.", "postgres")
+        gap_lsn, gap_reason, files, reader, *fingerprints = rows[0]
+        return _Record(gap_lsn, gap_reason, files, reader, tuple(fingerprints[:3]), tuple(fingerprints[3:]))
+
+    async def _adopt(self, record: _Record) -> None:
+        """Store the present fingerprints, after opening a gap if there were others."""
+        if record.change:
+            await self.open_gap(record.change)
+        await self._db.rows(f"UPDATE {self._capture} SET server = $1, storage = $2, publication = $3", *record.present)
+
+    async def _find_fault(self, slot: Slot | None, record: _Record) -> Fault | None:
+        return (
+            slot_fault(slot, self._settings)
+            or await uncaptured_table(self._db, self._settings)
+            or await self._publication_fault(record.present[2])
+        )
+
+    async def _publication_fault(self, fingerprint: str) -> Fault | None:
+        """Listing a publication's tables can be slow, so one that was sound is not checked at every look."""
+        (sound, checked_at), now, settings = self._sound_publication, time.monotonic(), self._settings
+        if fingerprint == sound and now - checked_at < _PUBLICATION_CHECK_SECONDS:
+            return None
+        if loss := await publications.loss(self._db, settings):
+            advice = "`fanline doctor` prints the repair" if settings.cdc_slot else "Run `fanline init`"
+            return Fault(f"the publication {loss}, so changes are being missed", advice)
+        self._sound_publication = (fingerprint, now)
+        return None
+
+    def _look_at(self, slot: Slot | None) -> str | None:
+        """Returns the reader since whose time this is known to be one and the same slot."""
+        (then, decoded), now = self._last_look, time.monotonic()
+        unbroken = slot is not None and 0 < decoded <= slot.decoded and now - then < _LONGEST_BLINK
+        since = self._watched_since if unbroken else None
+        self._last_look, self._watched_since = (now, slot.decoded if slot else 0), (slot and slot.reader) or since
+        return since
+
+    async def _meet_reader(self, slot: Slot, known: str, *, is_same_slot: bool) -> None:
+        """Postgres does not say when a slot was made, so one that was out of sight between readers may be new."""
+        await self._db.rows(
+            f"""UPDATE {self._state} SET slot_reader = $1, gap_lsn = CASE WHEN $3 THEN gap_lsn ELSE {_NO_END} END
+                WHERE slot_reader = $2""",
+            slot.reader,
+            known,
+            is_same_slot,
+        )
+
+    async def _close_gap(self, gap: int, slot: Slot) -> None:
+        ending = f"UPDATE {self._state} SET gap_lsn = pg_current_wal_insert_lsn() WHERE gap_lsn = {_NO_END}"
+        await self._db.rows(ending)
+        if (slot.confirmed or 0) > gap:
+            await self._ledger.raise_epoch("changes flow after a gap", "gap_lsn = $2", gap)
+            if await self._db.value(f"UPDATE {self._state} SET gap_lsn = NULL WHERE gap_lsn = $1 RETURNING true", gap):
+                await self._db.rows(f"UPDATE {self._capture} SET gap_reason = ''")
+
+    async def _notice_new_files(self, known: list[int]) -> None:
+        """An attached partition, a rewritten table and a replaced column hold values that no event has told of."""
+        if new := [row for table in self._watched.items() for row in await self._db.rows(_FILES, *table, known)]:
+            files = [row[0] for row in new]
+            if any(has_rows for _, has_rows in new):
+                await self._ledger.raise_epoch("a table was attached or altered", "NOT files @> $2", files)
+            await self._db.rows(f"UPDATE {self._state} SET files = files || $1::oid[] WHERE NOT files @> $1", files)
+
+
+def gap_statement(namespace: str) -> str:
+    return f"UPDATE {quote(namespace)}.state SET gap_lsn = {_NO_END} WHERE gap_lsn IS DISTINCT FROM {_NO_END}"
+
+
+def slot_fault(slot: Slot | None, settings: Settings) -> Fault | None:
+    """Say why the slot cannot deliver changes, whatever reads it."""
+    advice = "Run `fanline init`"
+    if settings.cdc_slot:
+        advice = "Stop your connector, delete its offsets, and have it make its slot again"
+    if slot is None:
+        return Fault("the replication slot is gone: it was dropped, or did not survive a failover or a restore", advice)
+    if not slot.here:
+        return Fault(
+            f"another database has the replication slot `{settings.slot}`",
+            "Check FANLINE_POSTGRES_URL. If this database has replaced that one, stop the connector, "
+            f"run `SELECT pg_drop_replication_slot('{settings.slot}')` there, and then `fanline init`",
+        )
+    if slot.lost:
+        return Fault("the replication slot is gone: Postgres has invalidated it", advice)
+    if slot.ahead:
+        return Fault("the database went back in time, and the replication slot is ahead of its WAL", advice)
+    return None
+
+
+async def uncaptured_table(db: Database, settings: Settings) -> Fault | None:
+    """Find a child or a partition of the mapped tables whose changes never reach the slot."""
+    mapped = [publications.listed([table]) for table in publications.published_tables(settings)]
+    for table, parent, is_foreign, is_unlogged in await db.rows(_UNCAPTURED, mapped):
+        if is_unlogged:
+            return Fault(f"{table} is unlogged, so its rows are not captured", f"Run `ALTER TABLE {table} SET LOGGED`")
+        kind = "is a foreign table under" if is_foreign else "inherits from"
+        return Fault(
+            f"{table} {kind} {parent}, so its rows are not captured",
+            f"Move them to {parent} or to an ordinary partition of it, and drop or detach {table}",
+        )
+    return None

@@ -1,0 +1,183 @@
+"""Every setting, with its default. `FANLINE_*` variables win over the TOML file."""
+
+import re
+import ssl
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, SecretStr, ValidationInfo, field_validator, model_validator
+from pydantic.fields import FieldInfo
+from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
+
+from pipeline.config.mapping import Mapping
+from pipeline.errors import UsageError
+
+_SCHEMES = {
+    "postgres": ("postgresql", "postgres"),
+    "redis": ("redis", "rediss", "unix"),
+    "connect_": ("http", "https"),
+}
+_BROKER = r"([\w.-]+|\[[\w:.%]+\])(:\d{1,5})?"
+
+
+class Variables(EnvSettingsSource):
+    """Kubernetes sets FANLINE_WORKER_PORT=tcp://... for a service named `fanline-worker`. That counts as unset."""
+
+    def __call__(self) -> dict[str, Any]:
+        values = super().__call__()
+        if str(values.get("worker_port")).startswith("tcp://"):
+            del values["worker_port"]
+        return values
+
+    def decode_complex_value(self, field_name: str, field: FieldInfo, value: Any) -> Any:
+        try:
+            return super().decode_complex_value(field_name, field, value)
+        except RecursionError:
+            raise ValueError("it is nested too deeply") from None
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="FANLINE_", env_ignore_empty=True, frozen=True, extra="forbid", hide_input_in_errors=True
+    )
+
+    namespace: str = "fanline"
+    postgres_url: SecretStr | None = None
+    postgres_admin_url: SecretStr | None = None
+    postgres_connector_url: SecretStr | None = None
+    postgres_prepare: bool | None = None
+    redis_url: SecretStr | None = None
+    redis_cluster: bool = False
+    connect_url: SecretStr | None = None
+    connect_ca_file: Path | None = None
+    connect_secrets_dir: Path | None = None
+
+    kafka_brokers: str | None = None
+    kafka_tls: bool = False
+    kafka_ca_file: Path | None = None
+    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
+    kafka_username: str | None = None
+    kafka_password: SecretStr | None = None
+    partitions: int = Field(4, ge=1, le=1024)
+    replication: int | None = Field(None, ge=1, le=32)
+    retention_hours: int = Field(168, ge=1, le=10**6)
+    cdc_topic_prefix: str | None = None
+    cdc_slot: str | None = None
+
+    feed_cap: int = Field(128, ge=8, le=100_000)
+    feed_ttl: int = Field(2_592_000, ge=1, le=10**9)
+    chunk_size: int = Field(5000, ge=1, le=1_000_000)
+    pull_above: int = Field(100_000, ge=0, le=10**15)
+    push_below: int = Field(80_000, ge=0, le=10**15)
+    pull_above_daily_writes: int = Field(5_000_000, ge=1, le=10**18)
+
+    announce_within_hours: float = Field(24, ge=0.1, le=10**7)
+    api_token: SecretStr | None = None
+    database_budget: int = Field(4, ge=1, le=256)
+    worker_host: str = "127.0.0.1"
+    worker_port: int = Field(9400, ge=0, le=65535)
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    ranking_function: str | None = None
+    ranking_engagement: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = {}
+    ranking_half_life_hours: float = Field(6, ge=0.01, le=100_000)
+    ranking_pool: int = Field(300, ge=1, le=400)
+    suggest_where: str | None = None
+
+    mapping: Mapping = Mapping()
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return init_settings, Variables(settings_cls), dotenv_settings, file_secret_settings
+
+    @field_validator("namespace")
+    @classmethod
+    def _fits_every_service(cls, name: str) -> str:
+        if not re.fullmatch(r"[a-z][a-z0-9_]{0,47}", name) or name == "public" or name.startswith("pg_"):
+            raise ValueError(
+                "it names a replication slot and a schema, so it takes up to 48 lower-case letters, "
+                "digits and underscores, starts with a letter, and is not `public` or `pg_...`"
+            )
+        return name
+
+    @field_validator("postgres_url", "postgres_admin_url", "postgres_connector_url", "redis_url", "connect_url")
+    @classmethod
+    def _is_a_url(cls, url: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        schemes = next(found for start, found in _SCHEMES.items() if str(info.field_name).startswith(start))
+        text = url.get_secret_value() if url else f"{schemes[0]}://"
+        try:
+            parts = urlsplit(text)
+            # With an `@` anywhere else, part of a password would be taken for a host, and shown in errors.
+            encoded = text.count("@") == min(1, parts.netloc.count("@"))
+            valid = encoded and parts.scheme in schemes and ("," in parts.netloc or parts.port != 0)
+        except ValueError:  # its text may quote a password
+            valid = False
+        if not valid:
+            raise ValueError(f"expected {schemes[0]}://[USER:PASSWORD@]HOST:PORT, with the password URL-encoded")
+        return url
+
+    @field_validator("kafka_brokers")
+    @classmethod
+    def _lists_addresses(cls, brokers: str | None) -> str | None:
+        if brokers is not None and not all(re.fullmatch(_BROKER, each.strip()) for each in brokers.split(",")):
+            raise ValueError("expected HOST:PORT[,HOST:PORT...], with no scheme, user or password")
+        return brokers
+
+    @field_validator("api_token")
+    @classmethod
+    def _fits_a_header(cls, token: SecretStr | None) -> SecretStr | None:
+        """A secret that comes from a file often ends in a line break, which no client could send."""
+        if token is None:
+            return None
+        text = token.get_secret_value().strip()
+        if not (text and text.isprintable()):
+            raise ValueError("expected one line of text, such as `openssl rand -hex 32` prints")
+        return SecretStr(text)
+
+    @field_validator("kafka_ca_file", "connect_ca_file")
+    @classmethod
+    def _holds_certificates(cls, path: Path | None) -> Path | None:
+        try:
+            if path is not None:
+                ssl.create_default_context(cafile=path)
+        except OSError as error:
+            raise ValueError(f"cannot read PEM certificates from {path}: {error.strerror}") from None
+        return path
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.push_below > self.pull_above:
+            raise ValueError(
+                f"push_below ({self.push_below}) must not exceed pull_above ({self.pull_above}): "
+                "set FANLINE_PUSH_BELOW too, to about four fifths of it"
+            )
+        if (self.cdc_topic_prefix is None) != (self.cdc_slot is None):
+            raise ValueError("cdc_topic_prefix and cdc_slot go together: both describe your own connector")
+        given = [self.kafka_sasl_mechanism, self.kafka_username, self.kafka_password]
+        if any(given) and not all(given):
+            raise ValueError("kafka_sasl_mechanism, kafka_username and kafka_password go together")
+        if self.kafka_ca_file and not self.kafka_tls:
+            raise ValueError("kafka_ca_file has no effect without TLS: set kafka_tls to true")
+        return self
+
+    @property
+    def slot(self) -> str:
+        return self.cdc_slot or self.namespace
+
+    def address(self, name: str) -> str:
+        """The value of a service's address, which the caller cannot do without."""
+        value = getattr(self, name)
+        if value is None:
+            raise UsageError(
+                f"FANLINE_{name.upper()} is not set. For a local stack, run `fanline stack up --dir DIR` "
+                'and then `eval "$(fanline stack env --dir DIR)"`.'
+            )
+        return value.get_secret_value() if isinstance(value, SecretStr) else str(value)

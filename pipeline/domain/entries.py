@@ -1,0 +1,50 @@
+"""An entry is a post's place in a feed: its (time, id), or its id, as bytes that sort newest first."""
+
+from collections.abc import Iterable
+
+from pipeline.domain.ids import INTEGERS, Id, IdCodec
+
+START = b""  # before every entry
+END = b"\xff" * 25  # after every entry
+
+# Times are Postgres's own: microseconds from 2000, with the ends of int64 as the infinities.
+INFINITY = INTEGERS.most
+_FINITE = range(-211_813_488_000_000_000, 9_223_371_331_200_000_000)
+
+
+def is_time(micros: int) -> bool:
+    return micros in _FINITE or micros in (INTEGERS.least, INFINITY)
+
+
+class EntryCodec:
+    def __init__(self, ids: IdCodec, *, timed: bool) -> None:
+        self.ids = ids
+        self.timed = timed
+        self.width = ids.width + (8 if timed else 0)
+        self._mask = ids.most | (INFINITY << 8 * ids.width if timed else 0)
+
+    def encode(self, micros: int, post: Id) -> bytes:
+        return (INTEGERS.descending(micros) if self.timed else b"") + self.ids.descending(post)
+
+    def from_key(self, key: bytes) -> bytes:
+        """The entry for a sort key in Postgres's binary form."""
+        return (int.from_bytes(key) ^ self._mask).to_bytes(self.width)
+
+    def post_id(self, entry: bytes) -> Id:
+        return self.ids.from_descending(entry[-self.ids.width :])
+
+    def time(self, entry: bytes) -> int | None:
+        return INFINITY - int.from_bytes(entry[:8]) if self.timed else None
+
+    def post_ids(self, entries: Iterable[bytes]) -> list[Id]:
+        build, most, start = self.ids.from_number, self.ids.most, -self.ids.width
+        return [build(most - int.from_bytes(entry[start:])) for entry in entries]
+
+    def sort_values(self, position: bytes) -> tuple[Id, ...]:
+        """The values of the sort columns at an entry, or above all rows at START."""
+        entry = position or bytes(self.width)
+        time, post = self.time(entry), self.post_id(entry)
+        return (post,) if time is None else (time, post)
+
+    def is_entry(self, data: bytes) -> bool:
+        return len(data) == self.width and is_time(self.time(data) or 0)

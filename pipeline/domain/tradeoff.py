@@ -1,0 +1,97 @@
+"""What a choice of lines costs in writes and in reads, on a weighted sample of the follow graph."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pipeline.domain.hysteresis import AuthorStats, Thresholds, should_pull
+
+PEAK = 3  # times the day's average
+ONE_POSTS_SHARE = 0.5  # of the insert rate; everyone else's posts at the peak must fit in the rest
+
+_DAY = 86_400
+_BAND = 0.8
+_DAILY_POSTS_AT_THE_LINE = 50
+_LADDER = [step * 10**power for power in range(1, 10) for step in (1, 2, 5)]
+
+
+class Author(NamedTuple):
+    """`weight` is how many authors this one stands for."""
+
+    followers: int
+    posts_a_day: float
+    weight: float
+
+
+class Reader(NamedTuple):
+    """`follows` holds places in `Graph.authors`."""
+
+    follows: Sequence[int]
+    weight: float
+
+
+class Graph(NamedTuple):
+    authors: Sequence[Author]
+    readers: Sequence[Reader]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    pull_above: int
+    push_below: int
+    pull_above_daily_writes: int
+    pulled_authors: int
+    writes_per_second: float
+    slowest_post_seconds: float
+    pulled_per_read: float
+    pulled_per_read_p99: int
+
+
+def outcome(graph: Graph, lines: Thresholds, insert_rate: float) -> Outcome:
+    pulled = [
+        should_pull(AuthorStats(False, False, each.followers, round(each.posts_a_day)), lines) for each in graph.authors
+    ]
+    pushed = [author for author, is_pulled in zip(graph.authors, pulled, strict=True) if not is_pulled]
+    weights = [author.weight * is_pulled for author, is_pulled in zip(graph.authors, pulled, strict=True)]
+    pulled_follows = sum(weight * author.followers for weight, author in zip(weights, graph.authors, strict=True))
+    per_reader = [(sum(weights[place] for place in reader.follows), reader.weight) for reader in graph.readers]
+    return Outcome(
+        *lines,
+        pulled_authors=round(sum(weights)),
+        writes_per_second=sum(each.weight * each.followers * each.posts_a_day for each in pushed) / _DAY,
+        slowest_post_seconds=max((each.followers for each in pushed), default=0) / (insert_rate * ONE_POSTS_SHARE),
+        pulled_per_read=pulled_follows / sum(reader.weight for reader in graph.readers),
+        pulled_per_read_p99=round(_percentile(per_reader, 0.99)),
+    )
+
+
+def recommend(graph: Graph, insert_rate: float, deadline: float) -> Outcome | None:
+    """The highest lines that keep the deadline, since every pulled author costs readers something.
+
+    The line itself must fit, and not only today's authors, who may grow up to it.
+    """
+    for line in reversed(_LADDER):
+        if line <= insert_rate * ONE_POSTS_SHARE * deadline:
+            found = outcome(graph, lines_at(line), insert_rate)
+            if found.writes_per_second * PEAK <= insert_rate * (1 - ONE_POSTS_SHARE):
+                return found
+    return None
+
+
+def curve(graph: Graph, insert_rate: float, reaching: int) -> list[Outcome]:
+    """Round lines from 10 up to the first that no author, nor `reaching`, is above."""
+    top = max(reaching, *(author.followers for author in graph.authors))
+    count = sum(line < top for line in _LADDER) + 1
+    return [outcome(graph, lines_at(line), insert_rate) for line in _LADDER[:count]]
+
+
+def lines_at(line: int) -> Thresholds:
+    return Thresholds(line, round(line * _BAND), line * _DAILY_POSTS_AT_THE_LINE)
+
+
+def _percentile(weighted: list[tuple[float, float]], share: float) -> float:
+    left = (1 - share) * sum(weight for _, weight in weighted)
+    for value, weight in sorted(weighted, reverse=True):
+        if (left := left - weight) < 0:
+            return value
+    return 0

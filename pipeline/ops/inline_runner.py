@@ -1,0 +1,88 @@
+"""The whole pipeline inside one process, for replays and redrives. Nothing of theirs enters a live lane."""
+
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pipeline.domain.batches import slices
+from pipeline.stages.processing import attempt
+from pipeline.stores.backend import Backend
+from pipeline.stores.kafka.client import Record
+from pipeline.stores.kafka.producer import Producer
+from pipeline.topology import lanes
+from schemas.messages import AuthorPulled, Decoder, PostChanged
+from schemas.topics import Outgoing, Topic
+
+_decode_post = Decoder[PostChanged](PostChanged)
+_MAX_REASONS = 10
+
+
+@dataclass(slots=True)
+class InlineRecord:
+    """A record that is handed to a stage directly, or again."""
+
+    topic: str
+    key: bytes | None
+    value: bytes | None
+    timestamp: int
+    headers: Any = ()
+    partition: int = -1
+    offset: int = -1
+
+
+class InlineRunner:
+    """The `Sender` of its own stages: what one sends, the next handles before the send returns.
+
+    Records that a stage rejects are counted in `rejected`, and the first few explained in `reasons`.
+    `before_slice` is awaited before every batch of every stage, since one record can fan out into millions of writes.
+    """
+
+    def __init__(
+        self, backend: Backend, *, announce: bool, before_slice: Callable[[], Awaitable[None]] | None = None
+    ) -> None:
+        self._before_slice = before_slice
+        self._namespace, self._announce = backend.settings.namespace, announce
+        self._outbox = Producer(backend.settings)
+        self._lanes = {topic: lane for lane in lanes(backend.settings).values() for topic in lane.topics}
+        self._stages = {
+            lane.name: lane.stage(lane.name, backend, self, replaying=True) for lane in self._lanes.values()
+        }
+        self._listed: set[str] = set()
+        self.rejected = 0
+        self.reasons: list[tuple[Record, str]] = []
+
+    def reads(self, topic: str) -> bool:
+        return topic in self._lanes
+
+    async def feed(self, topic: str, records: Sequence[Record]) -> None:
+        """Returns when the records, and all that follows from them, have reached the feeds."""
+        lane = self._lanes[topic]
+        for batch in slices(records, lane.most):
+            if self._before_slice:
+                await self._before_slice()
+            rejected = await attempt(self._stages[lane.name], batch)
+            self.rejected += len(rejected)
+            self.reasons += rejected[: _MAX_REASONS - len(self.reasons)]
+            if topic == Topic.CELEBRITY.under(self._namespace):
+                bad = {id(record) for record, _ in rejected}
+                await self._list_as_pulled([record for record in batch if id(record) not in bad])
+
+    async def send(self, records: Sequence[Outgoing]) -> None:
+        now = int(time.time() * 1000)
+        for topic in dict.fromkeys(record.topic for record in records):
+            own, name = [record for record in records if record.topic is topic], topic.under(self._namespace)
+            if topic is not Topic.FEED_UPDATES:
+                await self.feed(name, [InlineRecord(name, each.key, each.value, now) for each in own])
+            elif self._announce:
+                await self._outbox.send(own)
+
+    async def aclose(self) -> None:
+        await self._outbox.close()
+
+    async def _list_as_pulled(self, records: list[Record]) -> None:
+        """A pulled post is in a feed only if its author is on that feed's pull list, so each is listed once."""
+        posts = {post.author_id: post for post in (_decode_post(record.value) for record in records)}
+        new = posts.keys() - self._listed
+        self._listed |= new
+        await self.send([AuthorPulled(author_id=author, at=posts[author].at).to(Topic.BACKFILL) for author in new])

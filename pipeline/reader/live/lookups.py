@@ -1,0 +1,107 @@
+"""What streams ask of Postgres and Redis, a few at a time, so that thousands of them cannot crowd out pages."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+
+from pipeline.domain.entries import START
+from pipeline.domain.ids import Id
+from pipeline.errors import Unavailable
+from pipeline.reader import FeedReader
+from pipeline.reader.batcher import Batcher
+from pipeline.reader.budget import PATIENT
+from pipeline.reader.live.buffers import Buffers, Client
+from pipeline.reader.live.fairness import FairSemaphore
+from pipeline.reader.live.loader import Items, Loader
+from pipeline.stores.backend import Backend
+from pipeline.stores.postgres.live_items import Check, Checked, LiveItems
+from pipeline.stores.postgres.receivers import Receivers
+from pipeline.stores.redis.seen_posts import SeenPosts
+
+NEWEST = 200  # posts of a feed whose removal a new stream reports
+_MAX_QUERIES = 2  # and at most half of the database budget
+
+
+class _Statements:
+    """The statements of live feeds, for the tables as they are now."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.sql = backend.sql
+        self.receivers = Receivers(backend.db, backend.sql)
+        self.items = {ids_only: LiveItems(backend.db, backend.sql, ids_only=ids_only) for ids_only in (False, True)}
+
+
+class Lookups:
+    def __init__(self, reader: FeedReader, buffers: Buffers) -> None:
+        self._reader, backend = reader, reader.backend
+        self.post_ids = backend.layout.post_ids
+        self._prepared = _Statements(backend)
+        sightings = SeenPosts(backend.redis, backend.keys)
+        self._loads, self._saves = Batcher(sightings.load, at_once=1), Batcher(sightings.save, at_once=1)
+        self._gap_epochs = Batcher(self._read_gap_epoch, at_once=1)
+        self._loaders = {ids_only: Loader(partial(self._check, ids_only), buffers) for ids_only in (False, True)}
+        self._queries = FairSemaphore(max(1, min(_MAX_QUERIES, reader.settings.database_budget // 2)))
+
+    def close(self) -> None:
+        for loader in self._loaders.values():
+            loader.close()
+
+    async def items(self, client: Client, posts: list[Id], *, ids_only: bool) -> Items:
+        """What a read would show now of the first of these posts, and of as many more as fit one write."""
+        return await self._loaders[ids_only].load(client, posts) if posts else {}
+
+    async def newest(self, user: Id) -> list[Id]:
+        """The feed's newest posts, oldest first. They come from SQL, since the cache may trail the events."""
+        backend = self._reader.backend
+        async with self._query_slot(user):
+            posts = backend.layout.entries.post_ids(reversed(await backend.candidates.page(user, START, NEWEST)))
+            if not posts:
+                return []
+            passed, _ = await self._check(True, [Check(user, post) for post in posts], 0)
+        return [post for index, post in enumerate(posts) if index in passed]
+
+    async def receivers(self, users: list[Id], authors: list[Id]) -> dict[Id, list[Id]]:
+        """Those of the users who receive each author's posts."""
+        return await self._statements.receivers.among(users, authors)
+
+    async def followed(self, user: Id, authors: list[Id]) -> set[Id]:
+        if not authors:
+            return set()
+        async with self._query_slot(user):
+            return set(await self.receivers([user], authors))
+
+    async def wait_for_queries(self) -> None:
+        """Wait until the queries that are queued now have started."""
+        async with self._queries.slot(None):
+            pass
+
+    async def gap_epoch(self) -> int:
+        return await self._gap_epochs.ask(None)
+
+    async def load(self, user: Id) -> bytes:
+        with suppress(Unavailable):
+            return await self._loads.ask(user)
+        return b""
+
+    async def save(self, user: Id, posts: bytes) -> bool:
+        with suppress(Unavailable):
+            await self._saves.ask((user, posts))
+            return True
+        return False
+
+    @property
+    def _statements(self) -> _Statements:
+        if self._prepared.sql is not self._reader.backend.sql:  # the reader has followed a migration
+            self._prepared = _Statements(self._reader.backend)
+        return self._prepared
+
+    @asynccontextmanager
+    async def _query_slot(self, user: Id) -> AsyncIterator[None]:
+        async with self._queries.slot(user), self._reader.budget.slot(10 * PATIENT, user):
+            yield
+
+    async def _check(self, ids_only: bool, checks: Sequence[Check], max_bytes: int) -> Checked:
+        return await self._statements.items[ids_only].load(checks, max_bytes)
+
+    async def _read_gap_epoch(self, askers: Sequence[None]) -> list[int]:
+        return [(await self._reader.backend.ledger.state()).gap_epoch] * len(askers)

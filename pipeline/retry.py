@@ -1,0 +1,37 @@
+"""Waiting out an outage, however long it lasts, without flooding the log."""
+
+import time
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import stamina
+import structlog
+
+from pipeline.errors import Unavailable
+
+T = TypeVar("T")
+
+_QUIET_SECONDS = 10
+_quiet_until: dict[tuple[str, str], float] = {}
+
+
+async def retry_outages(work: Callable[[], Awaitable[T]], on_outage: Callable[[], None] = lambda: None) -> T:
+    async for attempt in stamina.retry_context(
+        on=Unavailable, attempts=None, timeout=None, wait_initial=0.05, wait_max=1, wait_jitter=0.05
+    ):
+        with attempt:
+            try:
+                return await work()
+            except Unavailable as error:
+                on_outage()
+                warn_throttled("waiting for a service", error=str(error))
+                raise
+    raise AssertionError("retries have no end")
+
+
+def warn_throttled(event: str, *, error: str, key: str = "", **fields: object) -> None:
+    """Log a warning at most once in ten seconds for each event and `key`, by default the error's first word."""
+    kind, now = (event, key or error.partition(" ")[0]), time.monotonic()
+    if now >= _quiet_until.get(kind, now):
+        _quiet_until[kind] = now + _QUIET_SECONDS
+        structlog.get_logger().warning(event, error=error, **fields)

@@ -1,0 +1,125 @@
+"""Fanline's own tables: the epoch, authors' modes, paused stages, the heartbeat and settled dead letters."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import asyncpg
+import structlog
+
+from pipeline import metrics
+from pipeline.domain.ids import Id
+from pipeline.errors import FanlineError, Refused
+from pipeline.stores.postgres.database import Database, quote
+from pipeline.stores.postgres.own_schema import FORMAT
+
+# The epoch is the Unix time in milliseconds at which it last rose, so it rises even across a restore.
+_NEXT_EPOCH = "greatest(epoch + 1, (extract(epoch FROM clock_timestamp()) * 1000)::int8)"
+RAISE_EPOCH = f"epoch = {_NEXT_EPOCH}"
+_FRESH_SECONDS = 30  # for which a pipeline that had delivered everything counts as on time
+
+# A condition on the row of `state`: cached feeds may lack posts, because capture has a gap or the pipeline is late.
+IS_BEHIND = f"(gap_lsn IS NOT NULL OR now() > greatest(fresh_until, delivered_at + interval '{_FRESH_SECONDS} s'))"
+
+
+def heartbeat_statement(namespace: str) -> str:
+    """It commits locally, so that a stalled standby cannot stall Debezium through it."""
+    return (
+        f"UPDATE {quote(namespace)}.heartbeat SET beat_at = now() "
+        "WHERE set_config('synchronous_commit', 'local', true) IS NOT NULL"
+    )
+
+
+class State(NamedTuple):
+    format: int
+    epoch: int
+    epoch_reason: str
+    rules: str
+    paused: list[str]
+    gap_epoch: int
+
+
+class StateTable:
+    def __init__(self, db: Database, namespace: str, rules: str) -> None:
+        self._db, self._namespace, self._rules = db, namespace, rules
+        self._schema = quote(namespace)
+
+    async def state(self) -> State:
+        """The state, provided that `init` last ran with this process's rules."""
+        try:
+            rows = await self._db.rows(f"SELECT * FROM {self._schema}.state")
+        except Refused as error:
+            if not isinstance(error.__cause__, asyncpg.UndefinedTableError):
+                raise
+            rows = []
+        if not rows:
+            raise FanlineError(f"the namespace `{self._namespace}` is not set up here. Run `fanline init`.")
+        state = State._make(rows[0].get(name) for name in State._fields)  # another format has other columns
+        if state.format > FORMAT:
+            raise FanlineError(f"a later release set up `{self._namespace}` (format {state.format}). Upgrade.")
+        if state.format < FORMAT:  # waited out, so that new processes can stand by until `init` stops the old
+            raise Refused(
+                f"an earlier release set up `{self._namespace}`. Run `fanline init` with this one.", "postgres"
+            )
+        if state.rules != self._rules:
+            raise FanlineError(
+                f"the mapping's rules for what is stored are not those that `{self._namespace}` was set up with. "
+                "Use the same settings file as the rest, or run `fanline init --adopt` with this one."
+            )
+        return state
+
+    async def raise_epoch(self, reason: str, condition: str = "true", *args: object) -> bool:
+        """Have every feed rebuilt and every live feed reset, if `condition` (with `args` from $2) holds."""
+        change = f"{RAISE_EPOCH}, gap_epoch = {_NEXT_EPOCH}, epoch_reason = $1"
+        statement = f"UPDATE {self._schema}.state SET {change} WHERE {condition} RETURNING epoch"
+        return note_epoch(reason, await self._db.value(statement, reason, *args))
+
+    async def now(self) -> int:
+        """Return Postgres's time, in microseconds from 2000."""
+        return int(await self._db.value("SELECT clock_timestamp()"))
+
+    async def delivered_within(self, seconds: float) -> bool:
+        statement = f"SELECT delivered_at > now() - $1 * interval '1 s' FROM {self._schema}.state"
+        return bool(await self._db.value(statement, seconds))
+
+    async def set_delivered(self, committed_before: int) -> None:
+        """Record that every new post committed before this time has reached Redis."""
+        await self._set_progress("delivered_at = greatest(delivered_at, $1)", committed_before)
+
+    async def set_fresh_for(self, seconds: float) -> None:
+        """Record how long it will be until the pipeline is late, should it make no further progress."""
+        await self._set_progress("fresh_until = now() + $1 * interval '1 s'", seconds)
+
+    async def _set_progress(self, change: str, value: object) -> None:
+        """It waits for neither the disk nor a standby, since an older figure is always safe."""
+        unhurried = "set_config('synchronous_commit', 'off', true) IS NOT NULL"
+        await self._db.rows(f"UPDATE {self._schema}.state SET {change} WHERE {unhurried}", value)
+
+    async def change_mode(self, author: Id, *, pulled: bool) -> bool:
+        """Returns the mode then in force, which a pin may have kept as it was."""
+        await self._db.rows(
+            f"""INSERT INTO {self._schema}.modes AS m (author_id, pulled) VALUES ($1, $2)
+                ON CONFLICT (author_id) DO UPDATE SET pulled = $2, changed_at = clock_timestamp()
+                WHERE NOT m.pinned AND m.pulled <> $2""",
+            author,
+            pulled,
+        )
+        return author in await self.pulled_among([author])
+
+    async def pulled_among(self, authors: Sequence[Id]) -> set[Id]:
+        statement = f"SELECT author_id FROM {self._schema}.modes WHERE author_id = ANY ($1) AND pulled"
+        return {row[0] for row in await self._db.rows(statement, authors)}
+
+    async def modes_version(self) -> object:
+        """A value that differs after any change of mode."""
+        return await self._db.value(f"SELECT sum(extract(epoch FROM changed_at)) FROM {self._schema}.modes")
+
+    async def beat(self) -> None:
+        await self._db.rows(heartbeat_statement(self._namespace))
+
+
+def note_epoch(reason: str, epoch: int | None) -> bool:
+    """Log and count a rise of the epoch. `epoch` is None if it did not rise."""
+    if epoch is not None:
+        metrics.EPOCH_RAISES.labels(reason).inc()
+        structlog.get_logger().info("raised the epoch", reason=reason, epoch=epoch)
+    return epoch is not None

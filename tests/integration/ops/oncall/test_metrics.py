@@ -1,0 +1,53 @@
+import re
+
+from pipeline import metrics
+from pipeline.ops import dlq
+from tests.integration.ops.monitoring.incidents import have_one_of_each
+from tests.integration.ops.oncall.helpers import scrape
+from tests.support import ROOT
+from tests.support.waiting import eventually
+
+MANUAL = ROOT / "docs" / "operations.md"
+ROW = re.compile(r"^\| `(fanline_\w+)(?:\{(.*)\})?` \| (\w+) \| (\w+) \| (.*) \|$", re.MULTILINE)
+
+
+def documented(*sources):
+    rows = ROW.findall(MANUAL.read_text())
+    return {name.removesuffix("_total"): labels for name, labels, _, source, _ in rows if source in sources}
+
+
+def counting(exported):
+    return {name for name, samples in exported.items() if any(sample.value for sample in samples)}
+
+
+def test_the_manual_lists_the_catalogue():
+    catalogue = {
+        (family.name + "_total" * (family.type == "counter"), family.type, family.documentation)
+        for family in metrics.REGISTRY.collect()
+    }
+    assert {(name, kind, meaning) for name, _, kind, _, meaning in ROW.findall(MANUAL.read_text())} == catalogue
+
+
+async def test_workers_and_readers_export_their_metrics_and_logs_name_the_record(site, cast):
+    server = await site.start_server()
+    line = await have_one_of_each(site, cast.reader, cast.author, server)
+    await dlq.settle(site.backend, (), dlq.Settling("discarded", executed=True), lambda done, total: None)
+
+    async def measured():
+        return documented("pipeline").keys() <= (found := await scrape(site, site.workers[0].url)).keys() and found
+
+    async def streaming():
+        return (found := await scrape(site, server.url))["fanline_streams"][0].value and found
+
+    async with site.http.get(f"{server.url}/v1/users/{cast.reader}/feed/stream"):
+        worker, reader = await eventually(measured), await eventually(streaming)
+    await server.stop()
+    assert not documented("pipeline").keys() & reader.keys()
+    assert documented("worker").keys() - counting(worker) == set()
+    assert documented("reader").keys() - counting(reader) == {"fanline_streams_dropped"} <= reader.keys()
+    for name, labels in documented("worker", "reader", "pipeline").items():
+        for sample in [*worker.get(name, ()), *reader.get(name, ())]:
+            assert ",".join(sample.labels.keys() - {"le"}) == labels, name
+    assert (line["stage"], line["topic"]) == ("deliver", f"{site.name}.chunks")
+    chunks = await site.records("chunks")
+    assert (line["partition"], line["offset"]) in [(each.partition, each.offset) for each in chunks]

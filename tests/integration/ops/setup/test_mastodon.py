@@ -1,0 +1,135 @@
+import json
+
+import pytest
+
+from pipeline.domain.entries import START
+from pipeline.ops.doctor import examine
+from tests.integration.ops.setup import mastodon
+from tests.integration.ops.setup.churn import USERS, churn, everything_in_kafka, shape_of
+
+
+@pytest.fixture(scope="module")
+async def site(module_site):
+    site = await module_site(mastodon.SCHEMA, config=mastodon.CONFIG, query=mastodon.QUERY)
+    await site.on_server(f"ALTER DATABASE {site.name} SET timezone = 'Asia/Tokyo'")
+    site.shape = await shape_of(site)
+    await site.init()
+    await site.start_worker()
+    return site
+
+
+async def add_accounts(site, first, last):
+    await site.db.execute(f"INSERT INTO accounts SELECT n, 'user' || n FROM generate_series({first}, {last}) n")
+
+
+async def toot(site, **columns):
+    values = ", ".join(f"${n + 1}" for n in range(len(columns)))
+    statement = f"INSERT INTO statuses ({', '.join(columns)}) VALUES ({values}) RETURNING id"
+    return await site.db.fetchval(statement, *columns.values())
+
+
+async def test_feeds_equal_the_query_under_churn_and_no_secret_leaves_postgres(site):
+    await add_accounts(site, 1, USERS)
+    await site.db.execute(
+        """INSERT INTO follows (account_id, target_account_id) SELECT a.id, b.id FROM accounts a, accounts b
+           WHERE a.id <> b.id AND (b.id = 1 OR (a.id + 2 * b.id) % 3 = 0)"""
+    )
+    await churn(site, mastodon.WRITES, range(1, USERS + 1), seed=4)
+
+    assert await site.is_pulled(1)
+    assert await shape_of(site) == site.shape
+    kafka = await everything_in_kafka(site)
+    assert "visibility" in kafka
+    for unmapped in (mastodon.SECRET, "private_key", "toot text", "uri", "show_reblogs", "username"):
+        assert unmapped not in kafka
+    item = (await site.reader.read(2)).items[0]
+    assert item.keys() == {
+        *("id", "author_id", "created_at", "author", "text", "visibility", "in_reply_to_account_id", "reblog_of_id")
+    }
+    assert item["author"] == {"username": f"user{item['author_id']}", "display_name": ""}
+
+
+async def test_each_rule_decides_both_the_feed_and_who_is_told(site):
+    author, other, plain, friend_of_other, no_reposts, blocker, blocked, muter, was_muter = range(101, 110)
+    readers = {author, *range(plain, 110)}
+    await add_accounts(site, 101, 109)
+    await site.db.execute(
+        f"""INSERT INTO follows (account_id, target_account_id, show_reblogs)
+            SELECT n, {author}, n <> {no_reposts} FROM generate_series({plain}, 109) n
+            UNION VALUES ({friend_of_other}, {other}, true);
+            INSERT INTO blocks (account_id, target_account_id) VALUES ({blocker}, {other}), ({other}, {blocked});
+            INSERT INTO mutes (account_id, target_account_id, expires_at)
+            VALUES ({muter}, {other}, timezone('UTC', now()) + interval '1 hour'),
+                   ({was_muter}, {other}, timezone('UTC', now()) - interval '1 hour')"""
+    )
+    standing, deleted = await toot(site, account_id=other), await toot(site, account_id=other)
+    await site.db.execute("UPDATE statuses SET deleted_at = now() WHERE id = $1", deleted)
+    await site.wait()
+    await site.assert_exact(*readers)
+    cases = [
+        ({"visibility": 2}, readers),
+        ({"visibility": 3}, set()),
+        ({"reply": True, "in_reply_to_account_id": author}, readers),
+        ({"reply": True, "in_reply_to_account_id": plain}, {plain}),
+        ({"reply": True, "in_reply_to_account_id": other}, {friend_of_other}),
+        ({"reblog_of_id": standing}, {author, plain, friend_of_other, was_muter}),
+        ({"reblog_of_id": deleted}, set()),
+    ]
+    posts = [str(await toot(site, account_id=author, **columns)) for columns, _ in cases]
+    await site.wait()
+
+    feeds, events = {user: await site.walk(user) for user in readers}, await site.events("feed.added")
+    for post, (columns, expected) in zip(posts, cases, strict=True):
+        assert {user for user in readers if post in feeds[user]} == expected, columns
+        told = {int(user) for event in events if event["post_id"] == post for user in event["user_ids"]}
+        assert told == expected, columns
+
+
+async def test_doctor_accepts_the_partial_index_and_explains_the_trades(site):
+    diagnosis = await examine(site.settings, 30)
+    assert diagnosis.healthy, diagnosis
+    assert {fix for each in diagnosis.checks if not each.check.startswith("redis") for fix in each.fixes} == {
+        'ALTER TABLE "public"."statuses" REPLICA IDENTITY FULL',
+        'ALTER TABLE "public"."follows" REPLICA IDENTITY FULL',
+        'CREATE INDEX CONCURRENTLY ON "public"."blocks" ("target_account_id", "account_id")',
+        'CREATE INDEX CONCURRENTLY ON "public"."mutes" ("target_account_id", "account_id")',
+    }
+
+
+@pytest.mark.parametrize("loud_authors", [1, 500])
+async def test_sql_reads_few_pages_however_much_strangers_wrote(new_site, loud_authors, monkeypatch):
+    """Reader 1 follows quiet account 2, whose 30 posts lie under 150,000 newer ones."""
+    site = await new_site(
+        schema=mastodon.SCHEMA.replace("REFERENCES accounts ON DELETE CASCADE", ""),
+        config=mastodon.CONFIG,
+        init=False,
+        connect_url=None,
+    )
+    await add_accounts(site, 1, 600)
+    await site.db.execute(
+        f"""INSERT INTO statuses (id, account_id) SELECT n, CASE WHEN n <= 30 THEN 2 ELSE 10 + n % {loud_authors} END
+            FROM generate_series(1, 150000) n;
+            INSERT INTO follows (account_id, target_account_id)
+            SELECT n, 10 FROM generate_series(3, 20000) n UNION ALL VALUES (1, 2);
+            ANALYZE"""
+    )
+    await site.init()
+    backend, statements = site.backend, []
+    rows = backend.db.rows
+
+    async def noting(statement, *args):
+        statements.append((statement, args))
+        return await rows(statement, *args)
+
+    monkeypatch.setattr(backend.db, "rows", noting)
+    assert await site.walk(1, limit=20) == [str(n) for n in range(30, 0, -1)]
+    assert len(await backend.candidates.page(3, START, 20)) == 20
+    await backend.candidates.timelines([2, 10], 16)
+    await backend.audiences.standings([2], followers=11, writes=1000, posts=1000, count_pulled=True)
+    assert await backend.audiences.followers(2, 0, 2**62, 5) == [1, 2]
+
+    measured = [each for each in statements if "statuses" in each[0] or "follows" in each[0]]
+    assert len(measured) >= 6
+    for statement, args in measured:
+        plan = json.loads((await rows(f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) {statement}", *args))[0][0])[0]["Plan"]
+        assert plan["Shared Hit Blocks"] + plan["Shared Read Blocks"] < 300, statement

@@ -1,0 +1,105 @@
+"""A mistake in the settings file stops start-up, with its place and the nearest right name."""
+
+from contextlib import closing
+
+import pytest
+
+from pipeline.config.loading import load_settings
+from pipeline.errors import UsageError
+from pipeline.ops.install import open_admin, plan
+from pipeline.stores.backend import checked_fragments
+from tests.integration.ops.setup import mastodon
+
+
+@pytest.fixture(scope="module")
+async def site(module_site):
+    return await module_site(mastodon.SCHEMA, config=mastodon.CONFIG, connect_url=None)
+
+
+def edited(old, new):
+    assert old in mastodon.CONFIG
+    return mastodon.CONFIG.replace(old, new, 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (edited("order_by", "orderby"), "`mapping.posts.orderby` is not a setting. The nearest is `order_by`"),
+        (edited("[mapping.mutes]", "[mapping.mute]"), "`mapping.mute` is not a setting. The nearest is `mutes`"),
+        (edited("blocker =", "Blocker ="), "`mapping.blocks.Blocker` is not a setting. The nearest is `blocker`"),
+        (edited('order_by = "id"', 'order_by = "ID"'), "`mapping.posts.order_by`: .* 'created_at' or 'id'"),
+        ("[maping]", "`maping` is not a setting. The nearest is `mapping`"),
+        ("[mapping.posts]\nshema = 'a'", "The nearest is `schema`"),
+        ("[mapping.posts]\nfields = 'body'", "`mapping.posts.fields`: .*a list of columns"),
+        ("[mapping.posts]\nfields = { '' = 'body' }", "`mapping.posts.fields.*at least 1"),
+        (f"[mapping.posts]\nfields = {{ {'k' * 64} = 'body' }}", "`mapping.posts.fields.*63 bytes"),
+        ("[mapping.posts]\nvisible = ' '", "`mapping.posts.visible`: .*empty"),
+        ('[mapping.posts]\ntable = "a\\u0000"', "`mapping.posts.table`: .*NUL"),
+        ("[mapping]\nfeed_cap = 9", "`mapping.feed_cap` is not a setting. .* above the first"),
+        ("[mapping]\nusers = 'no'", "`mapping.users`"),
+        ("[mapping]\nusers =\u00a0false", "line 2, column 8.* no-break space"),
+        ("[mapping.posts]\ntable = \u201cposts\u201d", "left double quotation mark"),
+        ("[mapping\n", "is not valid TOML.*line 1"),
+    ],
+    ids=lambda value: value[-25:].strip(),
+)
+def test_a_wrong_key(tmp_path, text, message):
+    (tmp_path / "fanline.toml").write_text(text, encoding="utf-8")
+    with pytest.raises(UsageError, match=f"fanline.toml.*{message}"):
+        load_settings(tmp_path / "fanline.toml")
+
+
+def test_a_file_saved_on_windows_means_the_same(tmp_path):
+    (tmp_path / "windows.toml").write_text(mastodon.CONFIG, encoding="utf-8-sig", newline="\r\n")
+    assert load_settings(tmp_path / "windows.toml") == load_settings(mastodon.EXAMPLES / "mastodon.toml")
+
+
+CANDIDATE = "p.visibility IN (0, 1, 2)"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"statuses"', '"status"', "posts.table: there is no table public.status. The nearest is `public.statuses`"),
+        ('"accounts"', '"Accounts"', "users.table: .* The nearest is `public.accounts`.*`users = false`"),
+        ('followee = "target_account_id"', 'followee = "target_id"', "follows.followee: .*`target_account_id`"),
+        ('"display_name"', '"displayname"', "users.fields: .* no column `displayname`. The nearest is `display_name`"),
+        ('author = "account_id"', 'author = "text"', "posts.author: `text` is text, and an id must be"),
+        ('order_by = "id"', 'created_at = "visibility"', "posts.created_at: .* must be a timestamp"),
+        ('["text"', '["id"', "posts.fields: Fanline sets `id` itself"),
+        ('"UTC"', '"Mars/Olympus"', 'posts.time_zone: time zone "Mars/Olympus" not recognized'),
+        ("p.visibility", "p.visibilty", 'posts.candidate: column p.visibilty does not exist. .*"p.visibility"'),
+        ("f.show_reblogs IS NOT", "f.reblogs_shown IS NOT", "posts.visible: .* The nearest is `"),
+        ("FROM follows answered", "FROM folows answered", "posts.visible: .* The nearest is `public.follows`"),
+        ('"u.suspended_at IS NULL"', '"u.suspended_at"', "users.visible: .* must be type boolean"),
+        ('"u.suspended_at IS NULL"', '"u.id = $1"', "users.visible: a rule takes no parameter"),
+        ('"u.suspended_at IS NULL"', '"true) OR (true"', "users.visible: its brackets do not match"),
+        ('"u.suspended_at IS NULL"', '"true;"', 'users.visible: syntax error at or near ";"'),
+        ("\ncandidate =", "\n# candidate =", "posts.candidate: .*is_private.* The default rule is for the starter"),
+        (CANDIDATE, "p.account_id <> :me", "posts.candidate: only mapping.posts.visible may use :me"),
+        (CANDIDATE, "p.created_at < now()", "posts.candidate depends on more than its own row"),
+        (CANDIDATE, "p.account_id IN (SELECT id FROM accounts)", "posts.candidate depends on more than its own row"),
+        (CANDIDATE, "to_jsonb(p) ? 'text'", "posts.candidate uses the whole row"),
+    ],
+)
+async def test_a_wrong_name_or_rule(site, old, new, message):
+    site.config = edited(old, new)
+    with pytest.raises(UsageError, match=f"mapping.{message}"):
+        await plan(site.settings, starter_schema=False)
+
+
+async def test_a_time_without_a_zone_is_not_guessed_at(site):
+    site.config = edited('time_zone = "UTC"', "")
+    await site.on_server(f"ALTER DATABASE {site.name} SET timezone = 'Europe/Paris'")
+    with closing(await open_admin(site.settings)) as db, pytest.raises(UsageError, match=r"time_zone.*Europe/Paris"):
+        await checked_fragments(db, site.settings)
+
+
+@pytest.mark.parametrize("command", ["init", "worker", "serve --port 0"])
+async def test_commands_exit_2_and_make_nothing(site, command):
+    site.config = edited('"display_name"', '"displayname"')
+    result = await site.fanline(*command.split())
+    assert result.code == 2, result
+    assert "mapping.users.fields" in result.err
+    assert "Traceback" not in result.err
+    assert await site.db.fetchval("SELECT to_regnamespace($1)", site.name) is None

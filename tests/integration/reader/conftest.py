@@ -1,0 +1,5 @@
+"""One site for a module's tests, and for each test users of its own."""
+
+from tests.integration.stages.delivery.conftest import ids, site
+
+__all__ = ["ids", "site"]

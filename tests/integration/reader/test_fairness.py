@@ -1,0 +1,153 @@
+"""One user's expensive reads cost that user, and nobody else."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+import pytest
+
+from pipeline import metrics
+from pipeline.errors import Overloaded, Unavailable
+from pipeline.reader.batcher import Batcher
+from pipeline.reader.budget import BRIEF, PATIENT, Budget, ByteBudget
+from tests.support.starter_sites import open_site
+from tests.support.waiting import eventually
+
+CAP = 16
+
+
+@pytest.fixture(scope="module")
+async def site(stack, tmp_path_factory):
+    """No worker runs, so each test writes its posts before its first read."""
+    async with open_site(stack.env(), tmp_path_factory.mktemp("fairness"), workers=0) as site:
+        await site.db.execute(f"UPDATE {site.name}.state SET fresh_until = 'infinity'")
+        yield site
+
+
+@pytest.fixture
+async def users(site, ids):
+    """A user whose statements will be slow, and six others. Each has more posts than a cached feed holds."""
+    await site.follow(ids[:7], ids[10])
+    await site.post(ids[10], 2 * CAP)
+    return ids[:7]
+
+
+@asynccontextmanager
+async def held_up(site, monkeypatch, method, user):
+    """Keep one user's calls of a statement from finishing. Yields the calls that have begun."""
+    statement, released, begun = getattr(site.backend.candidates, method), asyncio.Event(), []
+
+    async def slow(owner, *args):
+        if owner == user:
+            begun.append(args)
+            await released.wait()
+        return await statement(owner, *args)
+
+    monkeypatch.setattr(site.backend.candidates, method, slow)
+    try:
+        yield begun
+    finally:
+        released.set()
+
+
+async def test_one_users_deep_pages_leave_half_the_budget_to_others(site, users, monkeypatch):
+    heavy, *others = users
+    deep = (await site.reader.read(heavy, limit=CAP)).next_cursor
+    async with held_up(site, monkeypatch, "page", heavy) as begun:
+        reads = asyncio.gather(*(site.reader.read(heavy, cursor=deep) for _ in range(8)), return_exceptions=True)
+        await eventually(lambda: begun)
+        pages = await asyncio.gather(*(site.reader.read(user, cursor=deep) for user in others))
+        assert [len(page.items) for page in pages] == [CAP] * len(others)
+        assert len(begun) == site.settings.database_budget // 2
+    await reads
+
+
+async def test_cold_reads_of_one_feed_share_a_rebuild(site, users, monkeypatch):
+    heavy, *others = users
+    async with held_up(site, monkeypatch, "feed", heavy) as begun:
+        reads = asyncio.gather(*(site.reader.read(heavy, limit=5) for _ in range(8)))
+        await eventually(lambda: begun)
+        await site.assert_exact(*others)
+    assert [len(page.items) for page in await reads] == [5] * 8
+    assert len(begun) == 1
+
+
+async def test_a_rebuild_that_times_out_leaves_the_cache_on_for_others(site, users, monkeypatch):
+    async def time_out(*_):
+        await site.backend.db.rows("SELECT pg_sleep(0.6)")
+        await site.backend.db.rows("DO $$ BEGIN RAISE query_canceled; END $$")
+
+    slow, other = users[:2]
+    await site.reader.read(other, limit=5)
+    monkeypatch.setattr(site.backend.candidates, "feed", time_out)
+    assert (await site.reader.read(slow, limit=5)).source == "database"
+    assert (await site.reader.read(other, limit=5)).source == "cache"
+
+
+@pytest.mark.parametrize("is_pulled", [False, True])
+async def test_a_muted_author_who_fills_the_cache_costs_one_deeper_rebuild(site, ids, is_pulled):
+    user, friend, bot = ids[:3]
+    for author in (friend, bot):
+        await site.follow(user, author)
+    if is_pulled:
+        await site.backend.ledger.change_mode(bot, pulled=True)
+    posts = await site.post(friend, 10)
+    await site.post(bot, 2 * CAP)
+    await site.db.execute("INSERT INTO mutes VALUES ($1, $2)", user, bot)
+    pages = [await site.reader.read(user, limit=5) for _ in range(5)]
+    assert [page.source for page in pages[1:]] == ["cache"] * 4
+    assert all([item["id"] for item in page.items] == posts[:4:-1] for page in pages)
+    await site.db.execute("DELETE FROM mutes WHERE muter_id = $1", user)
+    await site.assert_exact(user)
+
+
+async def test_a_muted_author_who_fills_even_a_deep_cache_is_not_examined_on_every_read(site, ids):
+    user, friend, bot = ids[:3]
+    for author in (friend, bot):
+        await site.follow(user, author)
+    await site.post(friend, 10)
+    await site.post(bot, 20 * CAP)
+    await site.db.execute("INSERT INTO mutes VALUES ($1, $2)", user, bot)
+    for _ in range(2):
+        await site.reader.read(user, limit=5)
+    past_cap = metrics.PAGES_PAST_CAP.collect()[0].samples[0].value
+    page = await site.reader.read(user, limit=5)
+    assert [item["id"] for item in page.items] == (await site.expected(user))[:5]
+    assert (page.source, metrics.PAGES_PAST_CAP.collect()[0].samples[0].value) == ("database", past_cap)
+
+
+async def test_a_free_slot_goes_to_the_owner_who_has_used_the_least():
+    budget, served = Budget(1), []
+
+    async def use(owner):
+        async with budget.slot(PATIENT, owner):
+            served.append(owner)
+
+    async with budget.slot(PATIENT, "heavy"):
+        waiting = asyncio.gather(use("heavy"), use("heavy"), use("light"))
+        with pytest.raises(Unavailable) as refusal:
+            async with budget.slot(BRIEF, "impatient"):
+                served.append("impatient")
+    await waiting
+    assert served == ["light", "heavy", "heavy"] and refusal.value.service == "postgres"
+
+
+async def test_a_question_does_not_wait_behind_all_of_another_owners():
+    async def answer(questions):
+        batches.append(questions)
+        return questions
+
+    batches, batcher = [], Batcher(answer, at_once=1)
+    asked = [batcher.ask(number, "heavy") for number in range(200)] + [batcher.ask(200, "light")]
+    assert await asyncio.gather(*asked) == list(range(201))
+    assert batches[0][:3] == [0, 200, 1]
+
+
+def test_one_owner_cannot_hold_all_the_memory_for_waiting_reads():
+    memory, large = ByteBudget(), 9 * 2**20
+    with memory.reserve("heavy", large):
+        with pytest.raises(Overloaded), memory.reserve("heavy", large):
+            pass
+        with memory.reserve("other", large), memory.reserve("heavy", 1000):
+            pass
+    with memory.reserve("heavy", large):
+        pass

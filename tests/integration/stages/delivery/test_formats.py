@@ -1,0 +1,106 @@
+"""What each released format left in Kafka, in Redis and with clients still opens. The samples are never edited."""
+
+import asyncio
+from types import SimpleNamespace
+
+import msgspec
+import pytest
+
+from pipeline.errors import FanlineError
+from pipeline.stages.processing import attempt
+from pipeline.stores.redis.keys import Kind
+from pipeline.stores.redis.writes import Addition
+from pipeline.topology import lanes
+from schemas.messages import AuthorCounted, Decoder
+from tests.integration.stages.delivery.samples import MESSAGES, STANDING
+from tests.support.starter_sites import Sink, first_page, open_site
+from tests.support.waiting import eventually
+
+# Posts 3, 2 and 1, all of 2020-01-01, and cursors after post 3, and between posts 3 and 1.
+ENTRIES = [bytes.fromhex(f"7ffdc1f8793d9fff7ffffffffffffff{last}") for last in "cde"]
+AFTER, BETWEEN = "AX_9wfh5PZ__f_________wZ7nMZ", "AX_9wfh5PZ__f_________x__cH4eT2f_3_________-jsh6cg"
+MARKER_SCORE = -9007199254740992
+
+
+@pytest.fixture(scope="module")
+async def site(stack, tmp_path_factory):
+    async with open_site(stack.env(), tmp_path_factory.mktemp("formats"), workers=0) as site:
+        await site.follow(1, 2)
+        await site.follow(1, 9)
+        await site.db.execute(
+            """INSERT INTO posts (id, author_id, created_at)
+               SELECT n, (ARRAY[2, 9, 2])[n], '2020-01-01Z' FROM generate_series(1, 3) n"""
+        )
+        await site.assert_exact(7)
+        yield site
+
+
+def record(lane, value):
+    return SimpleNamespace(topic=lane.topics[0], partition=0, offset=0, timestamp=1, key=b"2", value=value, headers=())
+
+
+@pytest.mark.parametrize("name", MESSAGES)
+async def test_messages_are_handled_and_a_later_format_stops_the_worker(site, name):
+    lane = lanes(site.settings)[name]
+    stage = lane.stage(name, site.backend, Sink())
+    assert await attempt(stage, [record(lane, value) for value in MESSAGES[name]]) == []
+    with pytest.raises(FanlineError, match=r"format version 99.*Upgrade"):
+        await attempt(stage, [record(lane, MESSAGES[name][0].replace(b'"version":1', b'"version":99'))])
+
+
+def test_the_classifiers_table_opens():
+    standing = msgspec.structs.asdict(Decoder(AuthorCounted)(STANDING))
+    assert standing.items() >= {"pulled": True, "followers": 11, "posts_a_day": 3}.items()
+
+
+async def test_windows_are_served_as_they_are(site):
+    token, epoch = bytes.fromhex(site.backend.layout.rules) + b"8 random", (await site.epoch()).to_bytes(8)
+    for key, marker, members in [
+        ("f1:{1}:1", b"C" + token + epoch, {ENTRIES[2]: -77, ENTRIES[0]: 0}),
+        ("p1:{1}:1", b"B" + token + bytes(8), {b"9": 0}),
+        ("t1:{9}:9", b"C" + token + epoch, {ENTRIES[1]: 0}),
+    ]:
+        await site.redis.zadd(f"{site.name}:{key}", {marker: MARKER_SCORE, **members})
+        await site.redis.expire(f"{site.name}:{key}", 600)
+    assert await first_page(site, 1) == ["3", "2", "1"]
+    assert 0 < await site.redis.ttl(site.key(1)) <= 600
+
+
+async def test_windows_take_writes_and_keep_their_floor(site):
+    token, epoch = bytes.fromhex(site.backend.layout.rules) + b"8 random", (await site.epoch()).to_bytes(8)
+    await site.redis.zadd(site.key(5, Kind.TIMELINE), {b"C" + token + epoch + ENTRIES[2]: MARKER_SCORE, ENTRIES[1]: 0})
+    await site.redis.expire(site.key(5, Kind.TIMELINE), 600)
+    assert await site.backend.writes.push([Addition(Kind.TIMELINE, [4, 5], ENTRIES[0], is_new=True)]) == [[5]]
+    (window,) = await site.backend.windows.timelines([5])
+    assert (window.complete, window.floor, window.entries) == (True, ENTRIES[2], ENTRIES[:2])
+
+
+async def test_windows_in_lists_are_served_as_they_are(site):
+    token, epoch = bytes.fromhex(site.backend.layout.rules) + b"8 random", (await site.epoch()).to_bytes(8)
+    await site.db.execute("INSERT INTO users (id) VALUES (6); INSERT INTO follows VALUES (6, 2), (6, 9)")
+    await site.redis.rpush(f"{site.name}:f1:{{6}}:6", b"C" + token + epoch + b"rev.", *ENTRIES, ENTRIES[0])
+    await site.redis.rpush(f"{site.name}:p1:{{6}}:6", b"B" + token + bytes(12))
+    assert await first_page(site, 6) == ["3", "2", "1"]
+
+
+async def test_cursors_go_on_where_they_left_off(site):
+    assert await site.walk(1, cursor=AFTER) == ["2", "1"]
+    assert await site.walk(1, cursor=BETWEEN) == ["2"]
+
+
+async def test_tables_of_format_1_wait_for_init_and_keep_their_rows(new_site):
+    site = await new_site(workers=0)
+    await site.follow(1, 2)
+    await site.post(2, 3)
+    assert (await site.fanline("pin", 2, "pull")).code == 0
+    await site.db.execute(f"DROP TABLE {site.name}.bookmarks; UPDATE {site.name}.state SET format = 1")
+    refused = await site.fanline("unpin", 2)
+    assert (refused.code, "earlier release" in refused.err, "fanline init" in refused.err) == (1, True, True)
+    standing_by = asyncio.ensure_future(site.start_worker())
+    await eventually(lambda: site.workers and "earlier release" in site.workers[0].log)
+    assert (await site.fanline("init")).code == 0
+    await standing_by
+    await site.post(2)
+    await site.settle()
+    await site.assert_exact(1)
+    assert await site.db.fetchval(f"SELECT pinned FROM {site.name}.modes") is True

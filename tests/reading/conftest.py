@@ -1,5 +1,0 @@
-"""One site for a module's tests, and for each test users of its own."""
-
-from tests.exact.conftest import ids, site
-
-__all__ = ["ids", "site"]

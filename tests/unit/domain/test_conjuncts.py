@@ -1,0 +1,34 @@
+"""Which parts of a rule stay outside its guard."""
+
+import pytest
+
+from pipeline.domain.conjuncts import cannot_raise, conjuncts
+
+
+@pytest.mark.parametrize(
+    ("rule", "parts"),
+    [
+        ("a AND (b and c) And d", ["a", "(b and c)", "d"]),
+        ("a AND b OR c", ["a AND b OR c"]),
+        ("a BETWEEN 1 AND 2 AND b", ["a BETWEEN 1 AND 2", "b"]),
+        ("CASE WHEN a AND b OR c THEN d END AND e", ["CASE WHEN a AND b OR c THEN d END", "e"]),
+        ("a = ' and ' AND \"or\" /* and */ AND p.end", ["a = ' and '", '"or" /* and */', "p.end"]),
+        ("a = $x$ or $x$ AND ARRAY[b AND c] = d", ["a = $x$ or $x$", "ARRAY[b AND c] = d"]),
+    ],
+)
+def test_a_rule_is_split_only_at_its_own_ands(rule, parts):
+    assert [part.strip() for part in conjuncts(rule)] == parts
+
+
+@pytest.mark.parametrize(
+    "rule", ["true", "p.a IS NULL", 'NOT p."B"', "p.a IN (0, -1) OR (m.at > now())", "p.a <> 'f(x)::int'", "p.a = :me"]
+)
+def test_comparisons_cannot_raise(rule):
+    assert cannot_raise(rule)
+
+
+@pytest.mark.parametrize(
+    "rule", ["p.a::int = 1", "f(p.a)", "s.f (p.a)", "1 / p.a > 0", "p.a ~ p.b", "p.a LIKE p.b", "p.a IN (SELECT 1)"]
+)
+def test_casts_calls_operators_and_subqueries_can_raise(rule):
+    assert not cannot_raise(rule)
