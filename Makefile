@@ -1,6 +1,6 @@
 BIN := .venv/bin
 
-.PHONY: install demo test lint bench
+.PHONY: install demo unit test lint bench
 .DELETE_ON_ERROR:
 
 install:
@@ -8,6 +8,9 @@ install:
 
 demo: install
 	$(BIN)/fanline demo
+
+unit: install
+	$(BIN)/pytest tests/unit
 
 test:
 	@.ci/install test

@@ -38,9 +38,9 @@ def graph():
 
 async def _script_alone(site, audiences):
     """Inserts a second with no pipeline before Redis. The entries are of no post, so this comes last."""
-    codec, now = site.backend.layout.entries, await site.backend.db.value("SELECT now()")
+    codec, now = site.postgres.queries.layout.entries, await site.postgres.db.value("SELECT now()")
     jobs = [[Addition(Kind.FEED, some, codec.encode(now + n, n), True)] for n, some in enumerate(audiences * 2)]
-    return 2 * sum(map(len, audiences)) / await timed(for_each(jobs, site.backend.writes.push, 4))
+    return 2 * sum(map(len, audiences)) / await timed(for_each(jobs, site.cache.writes.push, 4))
 
 
 async def _turn(bench, site, recipe, authors, audiences):

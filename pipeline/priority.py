@@ -1,4 +1,4 @@
-"""In a process that runs several lanes, the others step aside for those that ordinary posts pass through."""
+"""Sharing one event loop between stages: the others yield to those that ordinary posts pass through."""
 
 import asyncio
 import time
@@ -8,56 +8,61 @@ from contextvars import ContextVar
 
 from pipeline.concurrency import within
 
-RECORDS_PER_TURN = 32
-_LONGEST_WAIT = 0.01  # seconds; and then it goes on for twice as long, so that no lane is starved
-_RECENT = 0.25  # seconds
+RECORDS_PER_TURN = 32  # decoded or encoded between two chances for urgent work to run
 
-_behind: ContextVar["Precedence | None"] = ContextVar("behind", default=None)
+_LONGEST_WAIT = 0.01  # seconds; a stage that has waited this long then runs for twice as long, so none is starved
+_RECENT_SECONDS = 0.25
+
+_yields_to: ContextVar["UrgentWork | None"] = ContextVar("yields_to", default=None)
 
 
-class Priority:
+class UrgentWork:
+    """Keeps track of the urgent batches that one process is working on."""
+
     def __init__(self) -> None:
-        self._urgent = 0
-        self._clear = asyncio.Event()
-        self._next_wait = 0.0
-        self.last_urgent = 0.0
+        self._running = 0
+        self._idle = asyncio.Event()
+        self._next_wait_at = 0.0
+        self.last_started_at = 0.0
 
     @contextmanager
-    def first(self) -> Iterator[None]:
-        self._urgent += 1
-        self.last_urgent = time.monotonic()
-        self._clear.clear()
+    def running(self) -> Iterator[None]:
+        """Mark the block as urgent work."""
+        self._running += 1
+        self.last_started_at = time.monotonic()
+        self._idle.clear()
         try:
             yield
         finally:
-            self._urgent -= 1
-            if not self._urgent:
-                self._clear.set()
+            self._running -= 1
+            if not self._running:
+                self._idle.set()
 
     @contextmanager
-    def second(self) -> Iterator[None]:
-        token = _behind.set(self)
+    def yielding(self) -> Iterator[None]:
+        """Mark the block as work that waits for urgent work at each `yield_to_urgent_work`."""
+        token = _yields_to.set(self)
         try:
             yield
         finally:
-            _behind.reset(token)
+            _yields_to.reset(token)
 
-    async def step_aside(self) -> None:
-        if not self._urgent or time.monotonic() < self._next_wait:
+    async def wait(self) -> None:
+        if not self._running or time.monotonic() < self._next_wait_at:
             await asyncio.sleep(0)
             return
-        await within(_LONGEST_WAIT, self._clear.wait())
-        if self._urgent:
-            self._next_wait = time.monotonic() + 2 * _LONGEST_WAIT
+        await within(_LONGEST_WAIT, self._idle.wait())
+        if self._running:
+            self._next_wait_at = time.monotonic() + 2 * _LONGEST_WAIT
 
 
 async def yield_to_urgent_work() -> None:
-    """Does nothing outside `Priority.second`."""
-    if precedence := _behind.get():
-        await precedence.step_aside()
+    """Wait briefly for urgent work to finish. It does nothing outside `UrgentWork.yielding`."""
+    if urgent := _yields_to.get():
+        await urgent.wait()
 
 
 def should_hold_back() -> bool:
-    """Whether this lane is in second place, and ordinary posts are flowing."""
-    precedence = _behind.get()
-    return precedence is not None and time.monotonic() - precedence.last_urgent < _RECENT
+    """Return whether the caller yields to urgent work, and some has run recently."""
+    urgent = _yields_to.get()
+    return urgent is not None and time.monotonic() - urgent.last_started_at < _RECENT_SECONDS

@@ -1,4 +1,4 @@
-"""Waiting out an outage, however long it lasts, without flooding the log."""
+"""Retrying through an outage, however long it lasts, without flooding the log."""
 
 import time
 from collections.abc import Awaitable, Callable
@@ -11,22 +11,33 @@ from pipeline.errors import Unavailable
 
 T = TypeVar("T")
 
+FIRST_WAIT, LONGEST_WAIT = 0.05, 1  # seconds between tries
+
 _QUIET_SECONDS = 10
 _quiet_until: dict[tuple[str, str], float] = {}
 
 
-async def retry_outages(work: Callable[[], Awaitable[T]], on_outage: Callable[[], None] = lambda: None) -> T:
+async def retry_outages(work: Callable[[], Awaitable[T]]) -> T:
+    """Run `work` again for as long as it raises Unavailable."""
     async for attempt in stamina.retry_context(
-        on=Unavailable, attempts=None, timeout=None, wait_initial=0.05, wait_max=1, wait_jitter=0.05
+        on=Unavailable,
+        attempts=None,
+        timeout=None,
+        wait_initial=FIRST_WAIT,
+        wait_max=LONGEST_WAIT,
+        wait_jitter=FIRST_WAIT,
     ):
         with attempt:
             try:
                 return await work()
             except Unavailable as error:
-                on_outage()
-                warn_throttled("waiting for a service", error=str(error))
+                log_outage(error)
                 raise
     raise AssertionError("retries have no end")
+
+
+def log_outage(error: Unavailable) -> None:
+    warn_throttled("waiting for a service", error=str(error))
 
 
 def warn_throttled(event: str, *, error: str, key: str = "", **fields: object) -> None:

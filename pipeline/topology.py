@@ -1,70 +1,196 @@
-"""The catalogue of lanes. A lane is a stage with its topics and its own consumer group."""
+"""The pipeline's stages as data: what each one reads and writes, and how urgent its work is.
 
+The agents, `wait`, `status`, `explain` and `replay` all follow from `STAGES`, and the manual is tested against it.
+"""
+
+import enum
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from pipeline.config.settings import Settings
-from pipeline.stages.backfill import Backfill
-from pipeline.stages.celebrity import Celebrity
-from pipeline.stages.classify import Classify
-from pipeline.stages.cleanup import Cleanup
-from pipeline.stages.deliver import Bulk, Deliver
-from pipeline.stages.follows import Follows
-from pipeline.stages.imports import Imports
-from pipeline.stages.posts import Posts
-from pipeline.stages.route import Route
-from pipeline.stages.stage import Stage
 from pipeline.stores.kafka.names import TopicNames
 from schemas.topics import Topic
 
-_PACES = {"posts": 30, "follows": 25, "imports": 4}
+
+class Table(enum.Enum):
+    """A table in Postgres whose row changes Debezium writes to a topic."""
+
+    POSTS = "posts"
+    FOLLOWS = "follows"
+    MODES = "modes"
 
 
-class Lane(NamedTuple):
-    """`most` bounds a batch, so that one takes well under the time that a rebalance waits for it.
+class Priority(enum.Enum):
+    """How urgent a stage's work is. It decides which stage yields to which, and when a backlog is a problem."""
 
-    `pace` bounds small batches a second, on the lanes whose batches set the size of those downstream.
+    URGENT = enum.auto()  # ordinary posts pass through it, so the other stages in its process yield to it
+    LIVE = enum.auto()  # new posts of large accounts pass through it
+    BURSTY = enum.auto()  # it exists to absorb bursts
+    BACKGROUND = enum.auto()  # it never carries a new post, so its backlog makes no page stale
+
+
+_AGE_LIMITS = {Priority.URGENT: 30, Priority.LIVE: 30, Priority.BURSTY: 300, Priority.BACKGROUND: 3600}
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One step of the pipeline.
+
+    `batch_size` keeps a batch well under the time that a rebalance waits for it. `batches_per_second` spaces out small
+    batches so that they grow, on the stages whose batches set the size of those downstream. Running or pausing the
+    stage named in `runs_with` does the same to this one.
     """
 
     name: str
-    stage: type[Stage[Any]]
-    topics: tuple[str, ...]
-    group: str
-    most: int
-    pace: float | None
+    inputs: tuple[Topic | Table, ...]
+    outputs: tuple[Topic | Table, ...]
+    priority: Priority
+    batch_size: int
+    batches_per_second: float | None = None
+    runs_with: str | None = None
 
     @property
-    def is_urgent(self) -> bool:
-        return self.name in ("posts", "route", "deliver")
+    def age_limit(self) -> int:
+        """The age in seconds at which the stage's oldest unprocessed record is a problem."""
+        return _AGE_LIMITS[self.priority]
 
-    def is_among(self, stages: Collection[str]) -> bool:
-        """Say whether these names include the lane. Running or pausing `bulk` does the same to `imports`."""
-        return self.name in stages or (self.name == "imports" and "bulk" in stages)
+    @property
+    def is_built_in(self) -> bool:
+        """Whether it is one of Fanline's stages, and not a team's own agent."""
+        return self.name in STAGES
+
+    def is_among(self, names: Collection[str]) -> bool:
+        """Return whether a command that is given these stage names applies to this stage."""
+        return self.name in names or self.runs_with in names
 
 
-def age_limit(lane: str) -> int:
-    """Return the age in seconds at which the lane's oldest record is a problem. Some lanes absorb bursts by design."""
-    if lane == "imports":
-        return 3600
-    return 300 if lane in ("bulk", "follows", "backfill", "cleanup") else 30
+_UPSTREAM_FIRST = (
+    Stage(
+        "posts",
+        inputs=(Table.POSTS,),
+        outputs=(Topic.CHANGES, Topic.CLEANUP),
+        priority=Priority.URGENT,
+        batch_size=500,
+        batches_per_second=30,
+    ),
+    Stage(
+        "route",
+        inputs=(Topic.CHANGES,),
+        outputs=(Topic.CHUNKS, Topic.BULK, Topic.NOTABLE, Topic.IMPORTS),
+        priority=Priority.URGENT,
+        batch_size=500,
+    ),
+    Stage(
+        "classify",
+        inputs=(Topic.NOTABLE,),
+        outputs=(Topic.CHUNKS, Topic.BULK, Topic.CELEBRITY, Table.MODES),
+        priority=Priority.LIVE,
+        batch_size=100,
+    ),
+    Stage(
+        "deliver",
+        inputs=(Topic.CHUNKS,),
+        outputs=(Topic.BULK, Topic.FEED_UPDATES),
+        priority=Priority.URGENT,
+        batch_size=400,
+    ),
+    Stage(
+        "bulk",
+        inputs=(Topic.BULK,),
+        outputs=(Topic.BULK, Topic.FEED_UPDATES),
+        priority=Priority.BURSTY,
+        batch_size=50,
+    ),
+    Stage(
+        "celebrity",
+        inputs=(Topic.CELEBRITY,),
+        outputs=(Topic.FEED_UPDATES,),
+        priority=Priority.LIVE,
+        batch_size=500,
+    ),
+    Stage(
+        "follows",
+        inputs=(Table.FOLLOWS, Table.MODES),
+        outputs=(Topic.BACKFILL, Topic.NOTABLE),
+        priority=Priority.BURSTY,
+        batch_size=250,
+        batches_per_second=25,
+    ),
+    Stage(
+        "backfill",
+        inputs=(Topic.BACKFILL,),
+        outputs=(Topic.BACKFILL, Topic.FEED_UPDATES),
+        priority=Priority.BURSTY,
+        batch_size=250,
+    ),
+    Stage(
+        "cleanup",
+        inputs=(Topic.CLEANUP,),
+        outputs=(Topic.FEED_UPDATES,),
+        priority=Priority.BURSTY,
+        batch_size=100,
+    ),
+    Stage(
+        "imports",
+        inputs=(Topic.IMPORTS,),
+        outputs=(Topic.IMPORTS,),
+        priority=Priority.BACKGROUND,
+        batch_size=1000,
+        batches_per_second=4,
+        runs_with="bulk",
+    ),
+)
+STAGES = {stage.name: stage for stage in _UPSTREAM_FIRST}
+
+
+class Lane(NamedTuple):
+    """A stage in one namespace, with the full names of its input topics and of its consumer group."""
+
+    stage: Stage
+    topics: tuple[str, ...]
+    group: str
+
+    @property
+    def name(self) -> str:
+        return self.stage.name
 
 
 def lanes(settings: Settings) -> dict[str, Lane]:
-    """Upstream first."""
+    """Return every stage's lane by its name, upstream first."""
+    return {name: lane_of(stage, settings) for name, stage in STAGES.items()}
+
+
+def lane_of(stage: Stage, settings: Settings) -> Lane:
+    return Lane(stage, tuple(topic_name(each, settings) for each in stage.inputs), f"{settings.namespace}.{stage.name}")
+
+
+def topic_name(source: Topic | Table, settings: Settings) -> str:
     names = TopicNames(settings)
-    catalogue: list[tuple[str, type[Stage[Any]], tuple[str, ...], int]] = [
-        ("posts", Posts, (names.posts,), 500),
-        ("route", Route, (names.own(Topic.CHANGES),), 500),
-        ("classify", Classify, (names.own(Topic.NOTABLE),), 100),
-        ("deliver", Deliver, (names.own(Topic.CHUNKS),), 400),
-        ("bulk", Bulk, (names.own(Topic.BULK),), 50),
-        ("imports", Imports, (names.own(Topic.IMPORTS),), 1000),
-        ("celebrity", Celebrity, (names.own(Topic.CELEBRITY),), 500),
-        ("follows", Follows, (names.follows, names.modes), 250),
-        ("backfill", Backfill, (names.own(Topic.BACKFILL),), 250),
-        ("cleanup", Cleanup, (names.own(Topic.CLEANUP),), 100),
-    ]
-    return {
-        name: Lane(name, stage, topics, f"{settings.namespace}.{name}", most, _PACES.get(name))
-        for name, stage, topics, most in catalogue
-    }
+    if isinstance(source, Topic):
+        return names.own(source)
+    return {Table.POSTS: names.posts, Table.FOLLOWS: names.follows, Table.MODES: names.modes}[source]
+
+
+def downstream_of(table: Table) -> list[Stage]:
+    """Return the stages that a change to this table reaches through Fanline's topics, upstream first."""
+    reached: list[Stage] = []
+    sources: set[Topic | Table] = {table}
+    for stage in STAGES.values():
+        if sources.intersection(stage.inputs):
+            reached.append(stage)
+            sources.update(each for each in stage.outputs if isinstance(each, Topic))
+    return reached
+
+
+def drain_order() -> list[Stage]:
+    """Return the order in which to wait for the stages, so that the pipeline is empty after the last.
+
+    A stage appears again after any stage that sends work back to it. Such work leads to no more of its kind: a range
+    of followers is never cut twice, and a change of followers only updates the classifier's table.
+    """
+    order: list[Stage] = []
+    for stage in STAGES.values():
+        order.append(stage)
+        order += dict.fromkeys(each for each in order if set(each.inputs) & set(stage.outputs))
+    return order

@@ -82,14 +82,31 @@ class AuthorImported(Message, frozen=True, tag="author-imported"):
     last: str | None = None
 
 
+class FollowersChanged(Message, frozen=True, tag="followers-changed"):
+    """Tells the classifier how many followers an author may have gained and lost. Both figures are upper bounds."""
+
+    author_id: str
+    gained: int
+    lost: int
+
+
 class AuthorCounted(Message, frozen=True, tag="author-counted"):
-    """A value of the classifier's table. `excused` says that a post has since passed without a count."""
+    """A value of the classifier's table: an author's last exact counts, and what has happened since.
+
+    `at` is when the followers were counted, and `epoch` and `unattributed_unfollows` are Postgres's figures from just
+    before then. A count stops once it is past the `thresholds`, so it holds only for those. `posts_a_day` includes the
+    posts seen since they were counted.
+    """
 
     pulled: bool
     pinned: bool
     followers: int
     posts_a_day: int
-    excused: bool = False
+    gained: int = 0
+    lost: int = 0
+    thresholds: tuple[int, ...] = ()
+    epoch: int = 0
+    unattributed_unfollows: int = 0
 
 
 class _Header(msgspec.Struct):

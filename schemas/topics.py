@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 class Topic(enum.StrEnum):
     CHANGES = "changes"  # new and changed posts, keyed by author
-    NOTABLE = "notable"  # those whose author is large, very busy or pulled, keyed by author
+    NOTABLE = "notable"  # posts and follower changes of large, very busy or pulled authors, keyed by author
     CHUNKS = "chunks"  # fan-out for audiences that fit one chunk
     BULK = "chunks.bulk"  # fan-out for larger audiences and floods
     IMPORTS = "imports"  # old posts and doubtful edits, keyed by author

@@ -21,7 +21,7 @@ routes = web.RouteTableDef()
 @routes.get("/v1/posts/{id}/audience")
 async def audience(request: web.Request) -> web.Response:
     reader = request.app[READER]
-    layout = reader.backend.layout
+    layout = reader.backend.postgres.queries.layout
     post = layout.post_ids.parse_given(request.match_info["id"], "post id")
     limit = whole_number(request, "limit", USUAL_USERS, MAX_USERS)
     places, cursor = EntryCodec(layout.user_ids, timed=False), request.query.get("cursor")
@@ -43,11 +43,13 @@ def _resumed_at(cursor: str, places: EntryCodec) -> Id:
 
 async def audience_page(backend: Backend, post: Id, first: Id, limit: int) -> tuple[list[Id], Id | None]:
     """Those of the next `limit` followers who may see the post, and the follower to go on from."""
-    (found,) = await backend.audiences.deliveries([Range(post, first, backend.layout.user_ids.highest)], limit + 1)
+    (found,) = await backend.postgres.queries.audiences.deliveries(
+        [Range(post, first, backend.postgres.queries.layout.user_ids.highest)], limit + 1
+    )
     if not (found and found.followers):
         return [], None
     users, rest = found.followers[:limit], found.followers[limit:]
-    (shown,) = await backend.audiences.shown([Range(post, users[0], users[-1])])
+    (shown,) = await backend.postgres.queries.audiences.shown([Range(post, users[0], users[-1])])
     if shown is None or shown.author != found.author:
         return [], None
     hidden = set(shown.hidden_from)

@@ -100,8 +100,9 @@ class _Record(NamedTuple):
 
 
 class Capture:
-    def __init__(self, db: Database, ledger: StateTable, layout: Layout, settings: Settings) -> None:
-        self._db, self._ledger, self._settings, self._slot = db, ledger, settings, settings.slot
+    def __init__(self, settings: Settings, db: Database, layout: Layout) -> None:
+        self._db, self._settings, self._slot = db, settings, settings.slot
+        self._state_table = StateTable(db, settings.namespace, layout.rules)
         self._schema = quote(settings.namespace)
         self._state, self._capture = f"{self._schema}.state", f"{self._schema}.capture"
         self._published = [publications.listed([table]) for table in publications.published_tables(settings)]
@@ -235,7 +236,7 @@ class Capture:
         ending = f"UPDATE {self._state} SET gap_lsn = pg_current_wal_insert_lsn() WHERE gap_lsn = {_NO_END}"
         await self._db.rows(ending)
         if (slot.confirmed or 0) > gap:
-            await self._ledger.raise_epoch("changes flow after a gap", "gap_lsn = $2", gap)
+            await self._state_table.raise_epoch("changes flow after a gap", "gap_lsn = $2", gap)
             if await self._db.value(f"UPDATE {self._state} SET gap_lsn = NULL WHERE gap_lsn = $1 RETURNING true", gap):
                 await self._db.rows(f"UPDATE {self._capture} SET gap_reason = ''")
 
@@ -244,7 +245,7 @@ class Capture:
         if new := [row for table in self._watched.items() for row in await self._db.rows(_FILES, *table, known)]:
             files = [row[0] for row in new]
             if any(has_rows for _, has_rows in new):
-                await self._ledger.raise_epoch("a table was attached or altered", "NOT files @> $2", files)
+                await self._state_table.raise_epoch("a table was attached or altered", "NOT files @> $2", files)
             await self._db.rows(f"UPDATE {self._state} SET files = files || $1::oid[] WHERE NOT files @> $1", files)
 
 

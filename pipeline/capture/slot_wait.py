@@ -5,9 +5,11 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from pipeline.capture.gaps import Capture
 from pipeline.capture.slots import Slot
 from pipeline.capture.watchdog import offset_fault
-from pipeline.stores.backend import Backend
+from pipeline.config.settings import Settings
+from pipeline.stores.postgres.state import StateTable
 
 FLUSHES = "Kafka Connect confirms its position once per offset.flush.interval.ms, 60 s unless its worker sets less"
 FIRST_PAUSE, LONGEST_PAUSE = 0.01, 0.1
@@ -15,19 +17,24 @@ _EXPLAIN_SECONDS = 1  # between two searches for the cause of a gap, which ask K
 
 
 async def pass_slot(
-    backend: Backend, report: Callable[[str], None] = lambda why: None, *, pause: float = FIRST_PAUSE
+    settings: Settings,
+    state: StateTable,
+    capture: Capture,
+    report: Callable[[str], None] = lambda why: None,
+    *,
+    pause: float = FIRST_PAUSE,
 ) -> None:
     """Wait for the slot to confirm the present WAL position. `report` is told what is being waited for.
 
     The slot trails by a transaction, so heartbeats are committed until it has passed.
     """
-    capture, longest = backend.capture, max(pause, LONGEST_PAUSE)
+    longest = max(pause, LONGEST_PAUSE)
     position = await capture.wal_position()
     fault = await capture.mend()
     report(str(fault or "Debezium is behind: the slot has not confirmed the latest changes"))
     gap, explain_at = "", time.monotonic() + _EXPLAIN_SECONDS
     while True:
-        await backend.ledger.beat()
+        await state.beat()
         slot = await capture.slot()
         passed = slot is not None and (slot.confirmed or 0) >= position
         if passed or slot is None or slot.lost or await capture.has_gap():
@@ -35,18 +42,18 @@ async def pass_slot(
             if passed and not await capture.has_gap():
                 return
             if not fault and time.monotonic() >= explain_at:
-                gap, explain_at = await _explain_gap(backend), time.monotonic() + _EXPLAIN_SECONDS
+                gap, explain_at = await _explain_gap(settings, capture), time.monotonic() + _EXPLAIN_SECONDS
         report(str(fault or _why_unconfirmed(slot) + gap))
         await asyncio.sleep(pause)
         pause = min(pause * 1.2, longest)
 
 
-async def _explain_gap(backend: Backend) -> str:
+async def _explain_gap(settings: Settings, capture: Capture) -> str:
     """Return a sentence to append, or nothing."""
     with suppress(TimeoutError):
-        if fault := await asyncio.wait_for(offset_fault(backend.capture, backend.settings), _EXPLAIN_SECONDS):
+        if fault := await asyncio.wait_for(offset_fault(capture, settings), _EXPLAIN_SECONDS):
             return f". Capture has a gap: {fault}"
-    gap = (await backend.capture.condition()).gap
+    gap = (await capture.condition()).gap
     return f". Capture has a gap: {gap}" if gap else ""
 
 

@@ -50,12 +50,12 @@ class CaptureStartup:
             partitions = await broker.partitions_of([TopicNames(settings).heartbeat])
             before = await broker.ends(partitions)
             while await broker.ends(partitions) == before:
-                await self._backend.ledger.beat()
+                await self._backend.postgres.state.beat()
                 await asyncio.sleep(0.1)
         await self._pass_slot()
 
     async def _own(self) -> dict[str, str] | None:
-        layout, capture, connect = self._backend.layout, self._backend.capture, self._connect
+        layout, capture, connect = self._backend.postgres.queries.layout, self._backend.capture, self._connect
         server = await describe_server(self._admin)
         database = server.database
         config = capture_config(self._settings, layout.watched_post_columns, layout.watched_follow_columns, database)
@@ -177,7 +177,7 @@ class CaptureStartup:
         report(FLUSHES)
         notice = asyncio.get_running_loop().call_later(_SILENT_SECONDS, self._say, f"Waiting: {FLUSHES}")
         try:
-            await pass_slot(self._backend, report)
+            await pass_slot(self._settings, self._backend.postgres.state, self._backend.capture, report)
         finally:
             notice.cancel()
 

@@ -11,7 +11,6 @@ from pipeline.capture.gaps import Capture, Fault
 from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError, Unavailable
 from pipeline.retry import warn_throttled
-from pipeline.stores.backend import Backend
 
 OFFSET_AHEAD = "the database went back in time, and the connector's offset is ahead of its WAL"
 _EVERY_SECONDS = 3
@@ -19,16 +18,15 @@ LEASE_SECONDS = 15
 _RESET_SECONDS = 120
 
 
-async def keep_connector_running(backend: Backend) -> None:
+async def keep_connector_running(settings: Settings, capture: Capture) -> None:
     """Never returns. A team's own connector is left alone, as is one that was stopped or paused on purpose."""
-    settings = backend.settings
     while True:
         await asyncio.sleep(_EVERY_SECONDS)
         try:
-            if fault := (await backend.capture.condition()).fault:
+            if fault := (await capture.condition()).fault:
                 warn_throttled("changes are not flowing", error=f"{fault}.")
             if settings.connect_url and settings.cdc_slot is None:
-                await _revive(backend.capture, Connect(settings))
+                await _revive(capture, Connect(settings))
         except (FanlineError, TimeoutError) as error:
             warn_throttled("could not check the connector", error=str(error) or "it did not stop in time")
 

@@ -1,16 +1,27 @@
-"""Push or pull, with hysteresis on followers and on followers x posts a day."""
+"""Deciding whether an author is pushed or pulled, and when that needs a new count of their followers.
+
+An author is pulled above an upper threshold, and pushed again only below a lower one. So an author whose figures
+hover around a threshold does not keep changing mode.
+"""
 
 from typing import NamedTuple
 
 
 class Thresholds(NamedTuple):
+    """Two thresholds in followers, and an upper one in feed writes a day. Its lower one is in the same proportion."""
+
     pull_above: int
     push_below: int
     pull_above_daily_writes: int
 
 
+class Mode(NamedTuple):
+    pulled: bool
+    pinned: bool
+
+
 class AuthorStats(NamedTuple):
-    """An author's mode in force, and counts that stop once they settle the question."""
+    """An author's mode in force, and two counts. Each count may have stopped once it had decided the mode."""
 
     pulled: bool
     pinned: bool
@@ -18,14 +29,28 @@ class AuthorStats(NamedTuple):
     posts_a_day: int
 
 
-def should_pull(standing: AuthorStats, lines: Thresholds) -> bool:
-    if standing.pinned:
-        return standing.pulled
-    writes = standing.followers * standing.posts_a_day
-    if standing.followers > lines.pull_above or writes > lines.pull_above_daily_writes:
+class Estimate(NamedTuple):
+    """A figure that is only known to lie between two bounds."""
+
+    low: int
+    high: int
+
+
+def should_pull(stats: AuthorStats, thresholds: Thresholds) -> bool:
+    if stats.pinned:
+        return stats.pulled
+    daily_writes = stats.followers * stats.posts_a_day
+    if stats.followers > thresholds.pull_above or daily_writes > thresholds.pull_above_daily_writes:
         return True
-    clear_of_the_band = (
-        standing.followers < lines.push_below
-        and writes * lines.pull_above < lines.pull_above_daily_writes * lines.push_below
+    is_below_both = (
+        stats.followers < thresholds.push_below
+        and daily_writes * thresholds.pull_above < thresholds.pull_above_daily_writes * thresholds.push_below
     )
-    return standing.pulled and not clear_of_the_band
+    return stats.pulled and not is_below_both
+
+
+def mode_holds(mode: Mode, followers: Estimate, posts_a_day: Estimate, thresholds: Thresholds) -> bool:
+    """Return whether the mode is right wherever the true figures lie within their estimates."""
+    if mode.pulled:
+        return should_pull(AuthorStats(*mode, followers.low, posts_a_day.low), thresholds)
+    return not should_pull(AuthorStats(*mode, followers.high, posts_a_day.high), thresholds)

@@ -9,10 +9,10 @@ from pipeline.domain.hysteresis import Thresholds
 from pipeline.domain.tradeoff import Outcome
 from pipeline.errors import Unavailable
 from pipeline.ops.advise_graph import Effort, draw_graph
-from pipeline.stores.backend import checked_fragments
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.follow_sample import percent_for
 from pipeline.stores.postgres.graph_sample import GraphSample
+from pipeline.stores.postgres.store import checked_fragments
 from pipeline.stores.redis.trial import Trial, try_fan_out
 
 _STATEMENT_SECONDS = 20

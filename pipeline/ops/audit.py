@@ -77,11 +77,11 @@ async def keep_auditing(backend: Backend, options: Options, interval: float, tel
 async def _samples(backend: Backend, size: int) -> AsyncGenerator[list[Id], None]:
     """One pass over the cached feeds. There is always a first sample, even if it is empty."""
     empty = True
-    async for keys in backend.redis.scan(backend.keys.pattern(Kind.FEED), max(_POOL, size)):
+    async for keys in backend.cache.client.scan(backend.cache.keys.pattern(Kind.FEED), max(_POOL, size)):
         users = set()
         for key in keys:
             with suppress(BadInput, UnicodeError):
-                users.add(backend.layout.user_ids.parse(backend.keys.owner(key)))
+                users.add(backend.postgres.queries.layout.user_ids.parse(backend.cache.keys.owner(key)))
         pool = random.sample(list(users), len(users))
         for start in range(0, len(pool), size):
             empty = False
@@ -113,7 +113,7 @@ async def _confirm(backend: Backend, suspects: set[Hole], timeout: float, report
         if not suspects:
             break
         try:
-            await wait(backend, timeout)
+            await wait(backend.settings, timeout, backend.postgres)
         except FanlineError as error:
             report.unconfirmed, report.unconfirmed_because = len(_users_of(suspects)), str(error)
             return set()

@@ -6,7 +6,7 @@ import time
 from pipeline.stores.backend import Backend
 from pipeline.stores.kafka.backlogs import backlogs
 from pipeline.stores.kafka.broker import Broker
-from pipeline.topology import lanes
+from pipeline.topology import Priority, lanes
 
 _SECONDS = 1  # how often it looks at the urgent lanes, and how late they may be
 
@@ -17,7 +17,7 @@ class Backpressure:
         self._clear_until = 0.0
         self._looking = asyncio.Lock()
 
-    async def yield_to_urgent_work(self) -> None:
+    async def wait_for_live_traffic(self) -> None:
         """Returns once ordinary posts are on time. A lane that is paused or has no worker gains nothing from a wait."""
         async with self._looking:
             if time.monotonic() < self._clear_until:
@@ -27,7 +27,11 @@ class Backpressure:
             self._clear_until = time.monotonic() + _SECONDS
 
     async def _posts_are_late(self) -> bool:
-        known, paused = lanes(self._backend.settings), (await self._backend.ledger.state()).paused
-        live = {lane.group: lane.topics for lane in known.values() if lane.is_urgent and lane.name not in paused}
+        known, paused = lanes(self._backend.settings), (await self._backend.postgres.state.read()).paused
+        live = {
+            lane.group: lane.topics
+            for lane in known.values()
+            if lane.stage.priority is Priority.URGENT and lane.name not in paused
+        }
         found = await backlogs(self._broker, live) if live else {}
         return any(lane.members and lane.age > _SECONDS for lane in found.values())

@@ -37,9 +37,9 @@ class Comparison:
         self.holes: set[Hole] = set()
 
     async def run(self, users: Sequence[Id]) -> "Comparison":
-        epoch = (await self._backend.ledger.state()).epoch
+        epoch = (await self._backend.postgres.state.read()).epoch
         for some in slices(users, _FETCHED_AT_ONCE):
-            cached = zip(some, await self._backend.windows.feeds(some), strict=True)
+            cached = zip(some, await self._backend.cache.lists.feeds(some), strict=True)
             trusted = [user for user, feed in cached if feed and is_trusted(feed.window, epoch)]
             await for_each(trusted, self._compare_feed, _FEEDS_AT_ONCE)
         for authors in slices(list(self._readers), _FETCHED_AT_ONCE):
@@ -48,12 +48,12 @@ class Comparison:
 
     async def _compare_feed(self, user: Id) -> None:
         backend = self._backend
-        truth = await backend.candidates.feed(user, self._cap)
-        (feed,) = await backend.windows.feeds([user])
+        truth = await backend.postgres.queries.candidates.feed(user, self._cap)
+        (feed,) = await backend.cache.lists.feeds([user])
         if feed is None or not is_trusted(feed.window, truth.epoch) or len(feed.pulled) > MAX_PULLED:
             return
         self.compared.append(user)
-        listed = set(pulled_authors(feed.pulled, backend.layout.user_ids))
+        listed = set(pulled_authors(feed.pulled, backend.postgres.queries.layout.user_ids))
         for author in listed:
             self._readers.setdefault(author, []).append(user)
         token = feed.window.token
@@ -63,8 +63,8 @@ class Comparison:
                 self.holes.add(Hole(user, "feed", token, author, post))
 
     async def _compare_timelines(self, authors: Sequence[Id]) -> None:
-        truths = await self._backend.candidates.timelines(authors, self._cap)
-        windows = await self._backend.windows.timelines(authors)
+        truths = await self._backend.postgres.queries.candidates.timelines(authors, self._cap)
+        windows = await self._backend.cache.lists.timelines(authors)
         for author, truth, window in zip(authors, truths, windows, strict=True):
             if window and is_trusted(window, truth.epoch):
                 for post, _ in await self._lacked(window, truth.fill.entries):
@@ -72,7 +72,11 @@ class Comparison:
 
     async def _lacked(self, window: CachedList, entries: list[bytes]) -> list[tuple[Id, Id]]:
         """Posts with their authors. One that is not due yet need not be stored."""
-        layout = self._backend.layout
+        layout = self._backend.postgres.queries.layout
         posts, nobody = layout.entries.post_ids(holes(window, entries)), layout.user_ids.lowest
-        shown = await self._backend.audiences.shown([Range(post, nobody, nobody) for post in posts]) if posts else []
+        shown = (
+            await self._backend.postgres.queries.audiences.shown([Range(post, nobody, nobody) for post in posts])
+            if posts
+            else []
+        )
         return [(post, each.author) for post, each in zip(posts, shown, strict=True) if each]

@@ -46,7 +46,7 @@ class DeadLetters:
 
     def __init__(self, backend: Backend, broker: Broker) -> None:
         self._broker, self._namespace = broker, backend.settings.namespace
-        self.controls = Controls(backend.db, self._namespace)
+        self.controls = Controls(backend.postgres.db, self._namespace)
 
     async def count_waiting(self) -> int:
         return await self.controls.count_waiting(await letter_spans(self._broker, self._namespace))

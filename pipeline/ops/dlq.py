@@ -12,6 +12,7 @@ from pipeline.ops.inline_runner import InlineRecord, InlineRunner
 from pipeline.ops.rate_limit import Progress
 from pipeline.stores.backend import Backend
 from pipeline.stores.kafka.broker import open_broker
+from pipeline.topology import STAGES
 from schemas.dead_letters import HEADER
 
 Outcome = Literal["redriven", "discarded"]
@@ -80,7 +81,8 @@ async def settle(backend: Backend, ids: Sequence[str], report: Settling, progres
     A redrive announces, since a dead letter's events were never emitted. So none is redriven twice.
     """
     open_states = (WAITING, "discarded") if ids and report.outcome == "redriven" else (WAITING,)
-    async with open_broker(backend.settings) as broker, aclosing(InlineRunner(backend, announce=True)) as relay:
+    runner = InlineRunner(backend.settings, backend.postgres, backend.cache.writes, announce=True)
+    async with open_broker(backend.settings) as broker, aclosing(runner):
         letters = DeadLetters(backend, broker)
         total = len(ids) or await letters.count_waiting()
         async with aclosing(letters.each(ids)) as found:
@@ -88,13 +90,13 @@ async def settle(backend: Backend, ids: Sequence[str], report: Settling, progres
                 if letter.summary.state in open_states:
                     report.chosen += 1
                     if report.executed:
-                        await _settle_one(letters, relay, letter, report)
+                        await _settle_one(letters, runner, letter, report)
                     progress(report.chosen, total)
     return report
 
 
-async def _settle_one(letters: DeadLetters, relay: InlineRunner, letter: Letter, report: Settling) -> None:
-    if report.outcome == "redriven" and (reason := await _redrive(relay, letter)):
+async def _settle_one(letters: DeadLetters, runner: InlineRunner, letter: Letter, report: Settling) -> None:
+    if report.outcome == "redriven" and (reason := await _redrive(runner, letter)):
         report.failed += 1
         if report.failed <= _MAX_FAILURES_SHOWN:
             report.failures[letter.summary.id] = reason
@@ -103,12 +105,14 @@ async def _settle_one(letters: DeadLetters, relay: InlineRunner, letter: Letter,
         report.settled += 1
 
 
-async def _redrive(relay: InlineRunner, letter: Letter) -> str | None:
+async def _redrive(runner: InlineRunner, letter: Letter) -> str | None:
     """Returns why it failed again, in its own stage or a later one."""
     origin, record = letter.summary.origin, letter.record
-    if origin is None or not relay.reads(origin.topic):
+    if origin and origin.stage not in STAGES:
+        return f"it was rejected by the agent `{origin.stage}`, which is not one of Fanline's stages"
+    if origin is None or not runner.reads(origin.topic):
         return "it does not come from a topic that a stage reads"
     again = InlineRecord(origin.topic, record.key, record.value, record.timestamp, (), origin.partition, origin.offset)
-    relay.reasons.clear()
-    await relay.feed(origin.topic, [again])
-    return relay.reasons[0][1] if relay.reasons else None
+    runner.reasons.clear()
+    await runner.feed(origin.topic, [again])
+    return runner.reasons[0][1] if runner.reasons else None

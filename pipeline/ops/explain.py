@@ -67,9 +67,9 @@ class Explanation(msgspec.Struct):
 
 
 async def explain(backend: Backend, user_id: str, post_id: str) -> Explanation:
-    user = backend.layout.user_ids.parse_given(user_id, "user id")
-    post = backend.layout.post_ids.parse_given(post_id, "post id")
-    found = await verdicts(backend.db, backend.sql, user, post)
+    user = backend.postgres.queries.layout.user_ids.parse_given(user_id, "user id")
+    post = backend.postgres.queries.layout.post_ids.parse_given(post_id, "post id")
+    found = await verdicts(backend.postgres.db, backend.postgres.queries.sql, user, post)
     if found is None:
         return Explanation(str(user), str(post), "hidden", ["there is no such post"])
     hidden_by = [rule for rule, passes in found.rules.items() if not passes]
@@ -109,14 +109,16 @@ def _ms(time: str | None) -> int | None:
 
 async def _author(backend: Backend, author: Id) -> Author:
     most = backend.settings.pull_above + 1
-    standings = await backend.audiences.standings([author], followers=most, writes=0, posts=0, count_pulled=True)
+    standings = await backend.postgres.queries.audiences.author_stats(
+        [author], followers=most, writes=0, posts=0, count_pulled=True
+    )
     standing = standings[author]
     return Author(str(author), "pull" if standing.pulled else "push", standing.pinned, standing.followers)
 
 
 async def _storage(backend: Backend, user: Id, author: Id, entry: bytes) -> Storage:
-    (feed,), (timeline,) = await backend.windows.feeds([user]), await backend.windows.timelines([author])
-    epoch, pulled = (await backend.ledger.state()).epoch, feed.pulled if feed else []
+    (feed,), (timeline,) = await backend.cache.lists.feeds([user]), await backend.cache.lists.timelines([author])
+    epoch, pulled = (await backend.postgres.state.read()).epoch, feed.pulled if feed else []
     in_feed, in_timeline = _holding(feed.window if feed else None, entry, epoch), _holding(timeline, entry, epoch)
     return Storage(in_feed, in_timeline, pull_member(author) in pulled, len(pulled) > MAX_PULLED)
 

@@ -15,23 +15,23 @@ from pipeline.config.settings import Settings
 from pipeline.errors import Unavailable
 from pipeline.ops.health import OLDEST_HEARTBEAT, Status
 from pipeline.ops.status import Monitor
-from pipeline.stores.backend import Backend
-from pipeline.topology import age_limit
+from pipeline.stores.postgres.store import PostgresStore
+from pipeline.topology import STAGES, Priority
 
 REFRESH_SECONDS = 5
 
 
-async def keep_gauges(settings: Settings, backend: Backend | None = None) -> None:
+async def keep_gauges(settings: Settings, postgres: PostgresStore | None = None) -> None:
     """Runs until it is cancelled. No failure to measure ends it, since a worker's lanes matter more."""
-    async with aclosing(Monitor(settings, backend)) as monitor:
+    async with aclosing(Monitor(settings, postgres)) as monitor:
         while True:
             try:
                 started = time.monotonic()
                 status = await monitor.measure()
                 _publish(status)
-                if backend and (seconds := _time_until_late(status)) is not None:
+                if postgres and (seconds := _time_until_late(status)) is not None:
                     with suppress(Unavailable):
-                        await backend.ledger.set_fresh_for(seconds - (time.monotonic() - started))
+                        await postgres.state.set_fresh_for(seconds - (time.monotonic() - started))
             except Exception:
                 _publish(Status([]))
                 structlog.get_logger().warning("could not measure the pipeline", exc_info=True)
@@ -42,8 +42,8 @@ def _time_until_late(status: Status) -> float | None:
     """Return the seconds until the heartbeat or a lane passes its age limit. Imports never make a page stale."""
     if status.heartbeat_age_seconds is None or not status.has_measured("kafka"):
         return None
-    live = [lane for lane in status.lanes if lane.stage != "imports"]
-    lanes = [age_limit(lane.stage) - (lane.oldest_age_seconds or 0) for lane in live]
+    live = [lane for lane in status.lanes if STAGES[lane.stage].priority is not Priority.BACKGROUND]
+    lanes = [STAGES[lane.stage].age_limit - (lane.oldest_age_seconds or 0) for lane in live]
     return min(OLDEST_HEARTBEAT - status.heartbeat_age_seconds, *lanes)
 
 

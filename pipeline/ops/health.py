@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from pipeline.domain.times import duration
-from pipeline.topology import age_limit
+from pipeline.topology import STAGES
 
 OLDEST_HEARTBEAT = 30  # seconds
 MAX_WAL = 1 << 30
@@ -87,11 +87,13 @@ def _lane_problems(lanes: list[LaneStatus]) -> Iterator[str]:
     if idle := [lane.stage for lane in lanes if lane.workers == 0]:
         stages = "" if len(idle) == len(lanes) else f" {' '.join(idle)}"
         yield f"No worker runs {', '.join(idle) if stages else 'any stage'}. Run `fanline worker{stages}`."
+    paused = {lane.stage for lane in lanes if lane.paused}
     for lane in lanes:
         age = lane.oldest_age_seconds or 0
         if lane.paused:
-            yield f"`{lane.stage}` is paused. Run `fanline resume {lane.stage}`."
-        elif lane.workers and age > age_limit(lane.stage):
+            if STAGES[lane.stage].runs_with not in paused:
+                yield f"`{lane.stage}` is paused. Run `fanline resume {lane.stage}`."
+        elif lane.workers and age > STAGES[lane.stage].age_limit:
             yield (
                 f"`{lane.stage}` is {duration(age)} behind. Read its workers' logs, "
                 f"or add one: `fanline worker {lane.stage}`."

@@ -1,15 +1,18 @@
-"""The whole pipeline inside one process, for replays and redrives. Nothing of theirs enters a live lane."""
+"""Running the whole pipeline inside one process, for replays and redrives, so that none of their work enters a lane."""
 
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pipeline.config.settings import Settings
 from pipeline.domain.batches import slices
-from pipeline.stages.processing import attempt
-from pipeline.stores.backend import Backend
+from pipeline.stages.processing import process
+from pipeline.stages.registry import new_handler
 from pipeline.stores.kafka.client import Record
 from pipeline.stores.kafka.producer import Producer
+from pipeline.stores.postgres.store import PostgresStore
+from pipeline.stores.redis.writes import CacheWrites
 from pipeline.topology import lanes
 from schemas.messages import AuthorPulled, Decoder, PostChanged
 from schemas.topics import Outgoing, Topic
@@ -35,18 +38,25 @@ class InlineRunner:
     """The `Sender` of its own stages: what one sends, the next handles before the send returns.
 
     Records that a stage rejects are counted in `rejected`, and the first few explained in `reasons`.
-    `before_slice` is awaited before every batch of every stage, since one record can fan out into millions of writes.
+    `before_batch` is awaited before every batch of every stage, since one record can fan out into millions of writes.
     """
 
     def __init__(
-        self, backend: Backend, *, announce: bool, before_slice: Callable[[], Awaitable[None]] | None = None
+        self,
+        settings: Settings,
+        postgres: PostgresStore,
+        cache: CacheWrites,
+        *,
+        announce: bool,
+        before_batch: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
-        self._before_slice = before_slice
-        self._namespace, self._announce = backend.settings.namespace, announce
-        self._outbox = Producer(backend.settings)
-        self._lanes = {topic: lane for lane in lanes(backend.settings).values() for topic in lane.topics}
-        self._stages = {
-            lane.name: lane.stage(lane.name, backend, self, replaying=True) for lane in self._lanes.values()
+        self._before_batch = before_batch
+        self._namespace, self._announce = settings.namespace, announce
+        self._producer = Producer(settings)
+        self._lanes = {topic: lane for lane in lanes(settings).values() for topic in lane.topics}
+        self._handlers = {
+            lane.name: new_handler(lane.name, settings, postgres, cache, self, replaying=True)
+            for lane in self._lanes.values()
         }
         self._listed: set[str] = set()
         self.rejected = 0
@@ -58,10 +68,10 @@ class InlineRunner:
     async def feed(self, topic: str, records: Sequence[Record]) -> None:
         """Returns when the records, and all that follows from them, have reached the feeds."""
         lane = self._lanes[topic]
-        for batch in slices(records, lane.most):
-            if self._before_slice:
-                await self._before_slice()
-            rejected = await attempt(self._stages[lane.name], batch)
+        for batch in slices(records, lane.stage.batch_size):
+            if self._before_batch:
+                await self._before_batch()
+            rejected = await process(self._handlers[lane.name], batch)
             self.rejected += len(rejected)
             self.reasons += rejected[: _MAX_REASONS - len(self.reasons)]
             if topic == Topic.CELEBRITY.under(self._namespace):
@@ -75,10 +85,10 @@ class InlineRunner:
             if topic is not Topic.FEED_UPDATES:
                 await self.feed(name, [InlineRecord(name, each.key, each.value, now) for each in own])
             elif self._announce:
-                await self._outbox.send(own)
+                await self._producer.send(own)
 
     async def aclose(self) -> None:
-        await self._outbox.close()
+        await self._producer.close()
 
     async def _list_as_pulled(self, records: list[Record]) -> None:
         """A pulled post is in a feed only if its author is on that feed's pull list, so each is listed once."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from pipeline.capture import external_connector, publications
 from pipeline.capture.connector import capture_config, connection_config, without_secrets
 from pipeline.capture.gaps import find_slot, gap_statement
+from pipeline.capture.slots import slot_statement
 from pipeline.capture.startup import CaptureStartup
 from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError, Unavailable
@@ -71,7 +72,7 @@ async def plan(
             return Plan(statements, TopicNames(settings).specs(), None)
         statements += await publications.repairs(db, settings)
         if await find_slot(db, settings.slot) is None:
-            statements.append(provision.slot_statement(settings))
+            statements.append(slot_statement(settings.slot, (await describe_server(db)).version))
         config = capture_config(settings, *columns, (await describe_server(db)).database) | connection
         return Plan(statements, TopicNames(settings).specs(), _document(settings, config))
 
@@ -129,7 +130,7 @@ async def _set_up_topics(db: Database, broker: Broker, settings: Settings) -> No
 async def _meet_redis(backend: Backend, say: Callable[[str], None]) -> None:
     """If this fails, the first process to reach Redis does it."""
     try:
-        await backend.redis.meet_servers()
+        await backend.cache.client.meet_servers()
     except Unavailable as error:
         say(f"Warning: {str(error).rstrip('.')}. Until Redis answers, feeds come from SQL. Check FANLINE_REDIS_URL.")
 

@@ -9,11 +9,11 @@ from pipeline.config.mapping import Mapping
 from pipeline.config.settings import Settings
 from pipeline.domain.ids import Id
 from pipeline.errors import FanlineError
-from pipeline.stores.backend import Backend, checked_fragments
 from pipeline.stores.postgres import adoption
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.feed_sample import first_posts
 from pipeline.stores.postgres.layout import STORED_KEYS
+from pipeline.stores.postgres.store import PostgresStore, checked_fragments
 from pipeline.stores.postgres.users import sample_followers
 
 _SAMPLE_USERS = 20
@@ -29,13 +29,13 @@ class _Sample(NamedTuple):
     failure: str = ""
 
 
-async def mapping_problems(backend: Backend) -> list[str]:
+async def mapping_problems(settings: Settings, postgres: PostgresStore) -> list[str]:
     """Return a sentence for `fanline status` about each way in which running processes differ."""
-    adopted = await adoption.adopted(backend.db, backend.settings.namespace)
+    adopted = await adoption.adopted(postgres.db, settings.namespace)
     if adopted is None or adopted.mapping is None:
         return []
     by_keys = defaultdict(list)
-    for process in await backend.processes.running():
+    for process in await postgres.processes.running():
         if found := mapping_diff.differences(adopted.mapping, process.mapping):
             by_keys[", ".join(each.key for each in found)].append(f"the {process}")
     return [

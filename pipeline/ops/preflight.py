@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from pipeline.capture.gaps import find_slot
 from pipeline.capture.publications import own_publication
+from pipeline.capture.slots import allows_unlimited_wal
 from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError, UsageError
 from pipeline.stores.postgres import grants, own_schema, provision, server
@@ -43,7 +44,7 @@ async def check_server(db: Database, settings: Settings, roles: provision.Roles,
         if await find_slot(db, settings.cdc_slot) is None:
             raise UsageError(f"there is no replication slot `{settings.cdc_slot}`. Check cdc_slot against slot.name.")
         return
-    if facts.wal_limit is None and not allow_unlimited_wal:
+    if facts.wal_limit is None and not (allow_unlimited_wal or await allows_unlimited_wal(db, settings.namespace)):
         raise FanlineError(
             "max_slot_wal_keep_size is unlimited, so a dead connector would fill Postgres's disk. "
             f"Run `{server.LIMIT_WAL}`, or pass --allow-unlimited-wal."

@@ -33,21 +33,21 @@ class Rebuild(msgspec.Struct):
 async def rebuild_all(backend: Backend, *, execute: bool) -> Rebuild:
     if not execute:
         return Rebuild(execute)
-    await backend.ledger.raise_epoch("an operator ran `rebuild --all`")
-    return Rebuild(execute, epoch=(await backend.ledger.state()).epoch)
+    await backend.postgres.state.raise_epoch("an operator ran `rebuild --all`")
+    return Rebuild(execute, epoch=(await backend.postgres.state.read()).epoch)
 
 
 async def choose(backend: Backend, named: Iterable[tuple[str, str]], sample: int | None) -> list[Id]:
     """`named` has each id as text, and what to call it in an error."""
     users: dict[Id, None] = {}
     for text, what in named:
-        users[backend.layout.user_ids.parse_given(text, what)] = None
+        users[backend.postgres.queries.layout.user_ids.parse_given(text, what)] = None
         if len(users) > MAX_USERS:
             raise UsageError(f"one rebuild takes at most {MAX_USERS:,} users. Split the list, or use --all.")
-    if (unknown := await first_unknown(backend.db, backend.sql, list(users))) is not None:
+    if (unknown := await first_unknown(backend.postgres.db, backend.postgres.queries.sql, list(users))) is not None:
         raise FanlineError(f"there is no user {unknown}, so nothing was rebuilt. Check the id.")
     if sample:
-        users |= dict.fromkeys(await sample_followers(backend.db, backend.sql, sample))
+        users |= dict.fromkeys(await sample_followers(backend.postgres.db, backend.postgres.queries.sql, sample))
     return list(users)
 
 
@@ -74,12 +74,12 @@ async def rebuild(backend: Backend, users: list[Id], progress: Progress, *, rate
 
 async def rebuild_feed(backend: Backend, user: Id) -> list[Id]:
     """Returns the authors whose timelines the feed merges."""
-    await build_feed(backend, user, (await backend.windows.feeds([user]))[0])
-    (feed,) = await backend.windows.feeds([user])
+    await build_feed(backend, user, (await backend.cache.lists.feeds([user]))[0])
+    (feed,) = await backend.cache.lists.feeds([user])
     merged = feed.pulled if feed and len(feed.pulled) <= MAX_PULLED else []
-    return pulled_authors(merged, backend.layout.user_ids)
+    return pulled_authors(merged, backend.postgres.queries.layout.user_ids)
 
 
 async def rebuild_timelines(backend: Backend, authors: Sequence[Id]) -> None:
     for some in slices(authors, _TIMELINES_AT_ONCE):
-        await build_timelines(backend, dict(zip(some, await backend.windows.timelines(some), strict=True)))
+        await build_timelines(backend, dict(zip(some, await backend.cache.lists.timelines(some), strict=True)))

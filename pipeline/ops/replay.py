@@ -85,7 +85,7 @@ async def replay(backend: Backend, request: Request, progress: Progress) -> Repl
             executed=request.execute,
         )
         if request.execute:
-            await backend.redis.meet_servers()
+            await backend.cache.client.meet_servers()
             await _Run(backend, broker, request, report, progress).over(starts, stops)
         return report
 
@@ -99,15 +99,20 @@ class _Run:
         report, rate, pace = self._report, self._request.rate, RateLimit(self._request.rate)
         size = max(1, min(_BATCH, rate // 10)) if rate else _BATCH
         reached = {each: first.timestamp for each, first in (await self._broker.firsts(starts, stops)).items()}
-        yield_to_urgent_work = Backpressure(self._backend, self._broker).yield_to_urgent_work
-        async with aclosing(
-            InlineRunner(self._backend, announce=self._request.announce, before_slice=yield_to_urgent_work)
-        ) as relay:
+        backend = self._backend
+        runner = InlineRunner(
+            backend.settings,
+            backend.postgres,
+            backend.cache.writes,
+            announce=self._request.announce,
+            before_batch=Backpressure(backend, self._broker).wait_for_live_traffic,
+        )
+        async with aclosing(runner):
             try:
                 async with aclosing(self._broker.read(starts, stops, size)) as batches:
                     async for batch in batches:
                         await pace.admit(len(batch))
-                        await relay.feed(report.topic, batch)
+                        await runner.feed(report.topic, batch)
                         for record in batch:
                             reached[partition_of(record)] = record.timestamp
                             if record.offset + 1 == stops[partition_of(record)]:
@@ -116,10 +121,10 @@ class _Run:
                         self._progress(report.replayed, report.records)
             except (asyncio.CancelledError, FanlineError) as error:
                 raise self._stopped(error, min(reached.values(), default=0)) from None
-        report.skipped = relay.rejected
+        report.skipped = runner.rejected
         report.skipped_examples = [
             f"partition {record.partition} offset {record.offset}: {why}" if record.offset >= 0 else why
-            for record, why in relay.reasons
+            for record, why in runner.reasons
         ]
 
     def _stopped(self, error: BaseException, resume_at: int) -> FanlineError:

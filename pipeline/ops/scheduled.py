@@ -15,4 +15,4 @@ async def record_scheduled_posts(backend: Backend) -> None:
     with closing(
         await Database.open(settings.address("postgres_url"), size=1, timeout=_SCAN_SECONDS, prepare=False)
     ) as db:
-        await HeldPosts(db, backend.sql).record_scheduled(settings.namespace)
+        await HeldPosts(db, backend.postgres.queries.sql).record_scheduled(settings.namespace)

@@ -5,19 +5,20 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 
 from pipeline.capture.connect import Connect
+from pipeline.capture.gaps import Capture
 from pipeline.capture.watchdog import offset_fault
 from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError, Refused, Unavailable
 from pipeline.ops.dead_letters import letter_spans
 from pipeline.ops.health import OLDEST_HEARTBEAT, LaneStatus, Service, SlotStatus, Status, problems_in
 from pipeline.ops.mappings import mapping_problems
-from pipeline.stores.backend import Backend
 from pipeline.stores.kafka.backlogs import age_of, backlogs, newest
 from pipeline.stores.kafka.broker import Broker, open_broker
 from pipeline.stores.kafka.names import TopicNames
 from pipeline.stores.postgres.controls import Controls, Span
+from pipeline.stores.postgres.store import PostgresStore
 from pipeline.stores.redis.server_facts import plain_client
-from pipeline.topology import lanes
+from pipeline.topology import STAGES, lanes
 from schemas import debezium
 from schemas.errors import BadRecord
 
@@ -27,12 +28,12 @@ _BEAT_SECONDS = 2
 
 
 class Monitor:
-    """Keeps its connections between measurements. A worker lends it a `backend`."""
+    """Keeps its connections between measurements. A worker lends it its own pool."""
 
-    def __init__(self, settings: Settings, backend: Backend | None = None) -> None:
+    def __init__(self, settings: Settings, postgres: PostgresStore | None = None) -> None:
         for name in ("postgres_url", "kafka_brokers"):
             settings.address(name)
-        self._settings, self._backend, self._lanes = settings, backend, lanes(settings)
+        self._settings, self._postgres, self._lanes = settings, postgres, lanes(settings)
         self._redis = plain_client(settings, _ANSWER_SECONDS)
         self._broker: Broker | None = None
         self._spans: list[Span] = []
@@ -59,21 +60,21 @@ class Monitor:
         await self._redis.close()
 
     async def _ask_postgres(self, status: Status) -> None:
-        if self._backend is None:
-            self._backend = await Backend.open(self._settings, connections=1)
-            self._stores.push_async_callback(self._backend.close)
-        backend = self._backend
-        state, (slot, fault, status.gap) = await backend.ledger.state(), await backend.capture.condition()
+        if self._postgres is None:
+            self._postgres = await PostgresStore.open(self._settings, connections=1)
+            self._stores.push_async_callback(self._postgres.aclose)
+        postgres, capture = self._postgres, Capture(self._settings, self._postgres.db, self._postgres.queries.layout)
+        state, (slot, fault, status.gap) = await postgres.state.read(), await capture.condition()
         status.epoch, status.epoch_reason = state.epoch, state.epoch_reason
         status.capture_fault = str(fault) if fault else None
         status.slot = SlotStatus(not fault, slot.active, slot.held) if slot else SlotStatus(False, False, None)
-        controls = Controls(backend.db, self._settings.namespace)
+        controls = Controls(postgres.db, self._settings.namespace)
         status.pulled_authors, status.pinned_authors = await controls.count_modes()
-        status.mapping_problems = await mapping_problems(backend)
+        status.mapping_problems = await mapping_problems(self._settings, postgres)
         for lane in status.lanes:
-            lane.paused = lane.stage in state.paused
+            lane.paused = STAGES[lane.stage].is_among(state.paused)
         if self._settings.cdc_slot:  # a team's own connector may not make heartbeats
-            await backend.ledger.beat()
+            await postgres.state.beat()
 
     async def _ask_redis(self, status: Status) -> None:
         await self._redis.infos("replication")
@@ -90,8 +91,8 @@ class Monitor:
             status.heartbeat_age_seconds = await self._heartbeat_age(broker)
 
     async def _ask_both(self, status: Status) -> None:
-        assert self._backend
-        status.dead_letters = await Controls(self._backend.db, self._settings.namespace).count_waiting(self._spans)
+        assert self._postgres
+        status.dead_letters = await Controls(self._postgres.db, self._settings.namespace).count_waiting(self._spans)
 
     async def _ask_connect(self, status: Status) -> None:
         if found := await Connect(self._settings).status():
@@ -102,8 +103,10 @@ class Monitor:
             status.connector = "MISSING"
 
     async def _ask_offset(self, status: Status) -> None:
-        assert self._backend
-        if fault := await offset_fault(self._backend.capture, self._settings):
+        assert self._postgres
+        if fault := await offset_fault(
+            Capture(self._settings, self._postgres.db, self._postgres.queries.layout), self._settings
+        ):
             status.capture_fault = str(fault)
 
     async def _heartbeat_age(self, broker: Broker) -> float | None:

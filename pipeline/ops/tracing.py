@@ -14,11 +14,10 @@ from pipeline.stores.kafka.broker import Broker, open_broker, partition_of
 from pipeline.stores.kafka.client import Record
 from pipeline.stores.kafka.groups import committed
 from pipeline.stores.kafka.names import TopicNames
-from pipeline.topology import Lane, lanes
+from pipeline.topology import Lane, Table, downstream_of, lanes
 from schemas import debezium
 from schemas.errors import BadRecord
 
-_LANES = ("posts", "route", "classify", "deliver", "bulk", "imports", "celebrity", "cleanup")
 _SEARCHED = 5000  # records of a partition from the post's time, and as many again at its end
 _CLOCK_SLACK_MS = 5000
 
@@ -42,7 +41,9 @@ async def trace(settings: Settings, post: Id, created_ms: int | None) -> list[Ho
         return _is_row(record, {settings.mapping.posts.id: post})
 
     async with open_broker(settings) as broker:
-        hops = await asyncio.gather(*(_hop(broker, known[name], is_about, created_ms) for name in _LANES))
+        hops = await asyncio.gather(
+            *(_hop(broker, known[stage.name], is_about, created_ms) for stage in downstream_of(Table.POSTS))
+        )
     return [hop for hop in hops if hop]
 
 
@@ -57,10 +58,10 @@ async def waiting_follow(settings: Settings, user: Id, author: Id) -> Hop | None
         if record.topic in known["follows"].topics:
             return _is_row(record, {follows.follower: user, follows.followee: author})
         job = record.value or b""
-        return by_author in job and (by_user in job or b'"user_id"' not in job)
+        return by_author in job and (by_user in job or b'"author-pulled"' in job)
 
     async with open_broker(settings) as broker:
-        for lane in (known["follows"], known["backfill"]):
+        for lane in (known[stage.name] for stage in downstream_of(Table.FOLLOWS)):
             starts, ends = await bounds(broker, lane.topics)
             waiting = starts | await committed(broker, lane.group, list(ends))
             async with aclosing(broker.read(waiting, ends)) as batches:

@@ -1,54 +1,52 @@
-"""`fanline wait`: everything committed before the call has reached the feeds."""
+"""`fanline wait`: waits until everything that was committed before the call has reached the feeds."""
 
 import asyncio
 import time
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, aclosing, suppress
 
+from pipeline.capture.gaps import Capture
 from pipeline.capture.slot_wait import FIRST_PAUSE, LONGEST_PAUSE, pass_slot
 from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError, Unavailable
-from pipeline.stores.backend import Backend
 from pipeline.stores.kafka.broker import Broker, open_broker
 from pipeline.stores.kafka.groups import committed
-from pipeline.stores.postgres.held_posts import HeldPosts
-from pipeline.topology import Lane, lanes
+from pipeline.stores.postgres.store import PostgresStore
+from pipeline.topology import Lane, Priority, Table, drain_order, lane_of
 
 _TRACK_SECONDS, _TRACK_PAUSE = 15, 1
-# A stage is listed again if it cuts work into pieces for itself.
-_UNTIL_MODES_ARE_SET = ("route", "classify")
-_THE_REST = ("deliver", "celebrity", "bulk", "bulk", "follows", "backfill", "backfill", "cleanup")
 
 
 class Waiter:
-    """`behind` says, at any moment, what it is waiting for."""
+    """Follows the latest commits through the pipeline. `behind` says at any moment what it is waiting for."""
 
-    def __init__(self, pause: float = FIRST_PAUSE) -> None:
+    def __init__(self, settings: Settings, pause: float = FIRST_PAUSE) -> None:
         self.behind = "Fanline could not connect"
+        self._settings, self._pause = settings, pause
         self._paused: list[str] = []
-        self._pause = pause
 
-    async def catch_up(self, backend: Backend, broker: Broker, *, imports: bool = True) -> None:
-        """Each stage's end offsets are taken only after all that feeds it has passed."""
-        known, started = lanes(backend.settings), await backend.ledger.now()
-        self._paused = (await backend.ledger.state()).paused
-        await backend.notice_rule_changes()
-        modes = await backend.ledger.modes_version()
-        await pass_slot(backend, self._report, pause=self._pause)
-        await self._pass_lane(broker, known["posts"])
-        await self._pass_scheduler(backend)
-        for name in _UNTIL_MODES_ARE_SET:
-            await self._pass_lane(broker, known[name])
-        if await backend.ledger.modes_version() != modes:  # a change of mode goes round through Postgres
-            await pass_slot(backend, self._report, pause=self._pause)
-        for name in _THE_REST:
-            await self._pass_lane(broker, known[name])
-        await backend.ledger.set_delivered(started)
-        for name in ("imports", "imports") if imports else ():
-            await self._pass_lane(broker, known[name])
+    async def catch_up(
+        self, postgres: PostgresStore, capture: Capture, broker: Broker, *, imports: bool = True
+    ) -> None:
+        """Wait for each stage in turn. Its end offsets are taken only once every stage that feeds it has caught up."""
+        started = await postgres.state.now()
+        self._paused = (await postgres.state.read()).paused
+        await postgres.notice_rule_changes()
+        modes = await postgres.modes.version()
+        await pass_slot(self._settings, postgres.state, capture, self._report, pause=self._pause)
+        order = drain_order()
+        for stage in (each for each in order if each.priority is not Priority.BACKGROUND):
+            if Table.MODES in stage.inputs and await postgres.modes.version() != modes:
+                await pass_slot(self._settings, postgres.state, capture, self._report, pause=self._pause)
+            await self._pass_lane(broker, lane_of(stage, self._settings))
+            if Table.POSTS in stage.inputs:
+                await self._pass_scheduler(postgres)
+        await postgres.state.set_delivered(started)
+        for stage in (each for each in order if each.priority is Priority.BACKGROUND and imports):
+            await self._pass_lane(broker, lane_of(stage, self._settings))
 
-    async def _pass_scheduler(self, backend: Backend) -> None:
-        now = await backend.ledger.now()
-        while count := await HeldPosts(backend.db, backend.sql).count_due(now):
+    async def _pass_scheduler(self, postgres: PostgresStore) -> None:
+        now = await postgres.state.now()
+        while count := await postgres.queries.held_posts.count_due(now):
             self.behind = f"stage `posts` has yet to announce {count:,} scheduled posts"
             await asyncio.sleep(max(self._pause, LONGEST_PAUSE))
 
@@ -65,49 +63,40 @@ class Waiter:
             if not left:
                 return
             self.behind = f"stage `{lane.name}` is behind by {left:,} records on {', '.join(lane.topics)}"
-            if paused := next((name for name in self._paused if lane.is_among([name])), None):
+            if paused := next((name for name in self._paused if lane.stage.is_among([name])), None):
                 self.behind += f", and is paused until `fanline resume {paused}`"
             await asyncio.sleep(pause)
             pause = max(self._pause, min(pause * 1.2, LONGEST_PAUSE))
 
 
-async def keep_delivery_time(backend: Backend) -> None:
+async def keep_delivery_time(settings: Settings, postgres: PostgresStore, capture: Capture) -> None:
     """Keep recording the time up to which every new post has been delivered. A refresh cursor advances by it."""
     while True:
         await asyncio.sleep(_TRACK_SECONDS)
         with suppress(FanlineError):  # the lanes and the worker's own checks report the same faults
-            if not await backend.ledger.delivered_within(_TRACK_SECONDS):  # another worker may have done it
-                async with open_broker(backend.settings) as broker:
-                    await Waiter(_TRACK_PAUSE).catch_up(backend, broker, imports=False)
+            if not await postgres.state.delivered_within(_TRACK_SECONDS):  # another worker may have done it
+                async with open_broker(settings) as broker:
+                    await Waiter(settings, _TRACK_PAUSE).catch_up(postgres, capture, broker, imports=False)
 
 
-async def wait(backend: Backend, timeout: float) -> float:
-    """Returns the seconds that it took."""
-    return await _wait(backend.settings, backend, timeout)
-
-
-async def connect_and_wait(settings: Settings, timeout: float) -> float:
-    return await _wait(settings, None, timeout)
-
-
-async def _wait(settings: Settings, backend: Backend | None, timeout: float) -> float:
-    waiter, started = Waiter(), time.monotonic()
+async def wait(settings: Settings, timeout: float, postgres: PostgresStore | None = None) -> float:
+    """Wait for the pipeline, through any outage, and return the seconds that it took. It connects if it has to."""
+    waiter, started = Waiter(settings), time.monotonic()
     try:
         async with asyncio.timeout(timeout):
-            while not await _try(waiter, settings, backend):
+            while not await _try(waiter, settings, postgres):
                 await asyncio.sleep(0.2)
     except TimeoutError:
         raise FanlineError(f"not caught up after {timeout:g} s: {waiter.behind}. Run `fanline status`.") from None
     return time.monotonic() - started
 
 
-async def _try(waiter: Waiter, settings: Settings, backend: Backend | None) -> bool:
+async def _try(waiter: Waiter, settings: Settings, postgres: PostgresStore | None) -> bool:
     try:
         async with AsyncExitStack() as stack:
-            if backend is None:
-                backend = await Backend.open(settings)
-                stack.push_async_callback(backend.close)
-            await waiter.catch_up(backend, await stack.enter_async_context(open_broker(settings)))
+            postgres = postgres or await stack.enter_async_context(aclosing(await PostgresStore.open(settings)))
+            broker = await stack.enter_async_context(open_broker(settings))
+            await waiter.catch_up(postgres, Capture(settings, postgres.db, postgres.queries.layout), broker)
     except Unavailable as error:
         waiter.behind = str(error).rstrip(".")
         return False

@@ -64,7 +64,7 @@ class FeedReader:
             await backend.close()
             raise
         self._walker = Walker(backend, self.budget, self._memory, self.hydrators)
-        self._refresher = Refresher(self._walker, backend.layout.entries, state.delivered_until)
+        self._refresher = Refresher(self._walker, backend.postgres.queries.layout.entries, state.delivered_until)
         self._loop = asyncio.get_running_loop()
         self._watching = asyncio.create_task(self._watch(state.delivered_until))
         return self
@@ -111,7 +111,7 @@ class FeedReader:
         return await counted(self._newest(user, limit, cursor, None, ids_only, MAX_POOL_BYTES))
 
     def _pool_size(self, id_bytes: int) -> int:
-        return min(self.settings.ranking_pool, id_bytes // self.backend.layout.post_ids.width)
+        return min(self.settings.ranking_pool, id_bytes // self.backend.postgres.queries.layout.post_ids.width)
 
     def _check_loop(self) -> None:
         if self._loop is None:
@@ -123,7 +123,7 @@ class FeedReader:
             )
 
     def _checked(self, user_id: Id | str, limit: int, most: int) -> Id:
-        user = self.backend.layout.user_ids.parse_given(user_id, "user id")
+        user = self.backend.postgres.queries.layout.user_ids.parse_given(user_id, "user id")
         if type(limit) is not int or not 1 <= limit <= most:
             raise BadInput(f"the limit must be a whole number from 1 to {most}, not {limit!r:.40}")
         return user
@@ -139,12 +139,12 @@ class FeedReader:
     async def _newest(
         self, user: Id, limit: int, cursor: str | None, newer_than: str | None, ids_only: bool, max_bytes: int
     ) -> Page:
-        span = cursors.span_of(cursor, newer_than, self.backend.layout.entries)
+        span = cursors.span_of(cursor, newer_than, self.backend.postgres.queries.layout.entries)
         walk, source, newest = await self._walk(user, span, limit, newer_than, ids_only, max_bytes)
         return Page(list(walk.found.values()), walk.rest and cursors.encode(walk.rest), newest, source)
 
     async def _ranked(self, user: Id, limit: int, cursor: str | None, newer_than: str | None, ids_only: bool) -> Page:
-        entries = self.backend.layout.entries
+        entries = self.backend.postgres.queries.layout.entries
         if cursor is None:
             place = ranked_cursor.Place([], cursors.span_of(None, newer_than, entries))
         else:
@@ -161,9 +161,9 @@ class FeedReader:
     def _fit_the_tables(self) -> None:
         backend = self.backend
         for ids_only in (False, True):
-            hydration = Hydration(backend.db, backend.sql, ids_only=ids_only)
+            hydration = Hydration(backend.postgres.db, backend.postgres.queries.sql, ids_only=ids_only)
             self.hydrators[ids_only] = Hydrator(hydration, self._singles)
-        self._scorer = default_scorer(self.settings, backend.layout)
+        self._scorer = default_scorer(self.settings, backend.postgres.queries.layout)
         self._suggestions = Suggestions(backend, self.budget, self._singles, self._memory, self._scorer)
 
     async def _watch(self, delivered_until: int) -> None:
@@ -175,9 +175,9 @@ class FeedReader:
             await asyncio.sleep(_WATCH_SECONDS)
             self._refresher.delivered_until = delivered_until  # every timeline fetched before it has now expired
             with suppress(Unavailable):
-                await self.backend.redis.meet_servers()
+                await self.backend.cache.client.meet_servers()
             try:
-                if await self.backend.follow_migrations():
+                if await self.backend.postgres.follow_migrations():
                     self._fit_the_tables()
                 delivered_until = (await self.hydrators[True].hydration.state()).delivered_until
             except FanlineError as error:

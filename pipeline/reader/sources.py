@@ -31,7 +31,7 @@ class Sources(NamedTuple):
 class SourceCache:
     def __init__(self, backend: Backend, budget: Budget) -> None:
         self._backend, self._budget = backend, budget
-        self._feeds = Batcher(backend.windows.feeds, at_once=1)
+        self._feeds = Batcher(backend.cache.lists.feeds, at_once=1)
         self._timelines = Timelines(backend, budget)
         self._building: dict[tuple[Id, int], asyncio.Task[None]] = {}
         self._avoid_until = 0.0

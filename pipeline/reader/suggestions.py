@@ -33,7 +33,9 @@ class Suggestions:
         self._backend, self._scorer = backend, scorer
         self._budget, self._singles, self._memory = budget, singles, memory
         public = backend.settings.suggest_where or ("true" if _is_starter(backend) else None)
-        self._popular = Popular(backend.db, backend.sql, public, scorer.weights) if public else None
+        self._popular = (
+            Popular(backend.postgres.db, backend.postgres.queries.sql, public, scorer.weights) if public else None
+        )
         self._posts: list[Id] = []
         self._expires = 0.0
         self._refreshing = asyncio.Lock()
@@ -55,7 +57,7 @@ class Suggestions:
         rows = []
         with suppress(Overloaded), self._memory.reserve(user, size):
             await self._refresh(self._popular)
-            present = {self._backend.layout.post_ids.parse(item["id"]) for item in page.items}
+            present = {self._backend.postgres.queries.layout.post_ids.parse(item["id"]) for item in page.items}
             posts = [post for post in self._posts if post not in present]
             wanted = Wanted(user, posts, limit - len(page.rows), MAX_PAGE_BYTES - size)
             async with self._singles.slot(PATIENT, user):
@@ -90,7 +92,7 @@ class Suggestions:
 
 def _is_starter(backend: Backend) -> bool:
     """Any other rule or column might mean "followers only", which a feed never has to ask about."""
-    layout, fields = backend.layout, {"posts": {"fields"}, "users": {"fields"}}
+    layout, fields = backend.postgres.queries.layout, {"posts": {"fields"}, "users": {"fields"}}
     if not layout.users or layout.mapping.model_dump(exclude=fields) != Mapping().model_dump(exclude=fields):
         return False
     counters = {layout.mapping.posts.fields[field] for field in backend.settings.ranking_engagement}

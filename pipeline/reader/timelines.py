@@ -54,7 +54,7 @@ class Timelines:
             if window.floor <= position and window.can_deepen(cap)
         )
         for _, member in short[:_DEEPENED_AT_ONCE]:
-            (author,) = pulled_authors([member], self._backend.layout.user_ids)
+            (author,) = pulled_authors([member], self._backend.postgres.queries.layout.user_ids)
             if (seen := (await self._fetch([author]))[author]) and seen.can_deepen(cap):
                 await self._build({author: seen}, deep=True)
             self._cached.pop(member, None)
@@ -80,7 +80,7 @@ class Timelines:
 
     async def _load(self, members: list[bytes], epoch: int) -> dict[bytes, CachedList]:
         backend = self._backend
-        authors = pulled_authors(members, backend.layout.user_ids)
+        authors = pulled_authors(members, backend.postgres.queries.layout.user_ids)
         windows = await self._fetch(authors)
         wanting = [
             author
@@ -95,7 +95,7 @@ class Timelines:
         return dict(zip(members, usable, strict=True))
 
     async def _fetch(self, authors: list[Id]) -> dict[Id, CachedList | None]:
-        return dict(zip(authors, await self._backend.windows.timelines(authors), strict=True))
+        return dict(zip(authors, await self._backend.cache.lists.timelines(authors), strict=True))
 
     async def _build(self, seen: dict[Id, CachedList | None], *, deep: bool = False) -> None:
         async with self._budget.slot(BRIEF if all(seen.values()) else PATIENT, ("timelines", *seen)):

@@ -98,14 +98,14 @@ class Walk:
                 self.used_cache = True
                 return entries, None if no_more else entries[-1]
         async with self.budget.slot(PATIENT, self.user):
-            entries = await self.backend.candidates.page(self.user, after, count)
+            entries = await self.backend.postgres.queries.candidates.page(self.user, after, count)
         self.used_sql = True
         del entries[bisect_left(entries, until) :]
         return entries, None if len(entries) < count else entries[-1]
 
     async def _filter(self, entries: list[bytes], max_bytes: int) -> tuple[bytes | None, bool]:
         """Return the last entry examined, unless all were, and whether the items have reached `max_bytes`."""
-        codec, found = self.backend.layout.entries, self.found
+        codec, found = self.backend.postgres.queries.layout.entries, self.found
         most = self.limit + 1 - len(found)
         posts = codec.post_ids(entries)
         rows, self.state, is_cut = await self.hydrate(Wanted(self.user, posts, most, max_bytes))

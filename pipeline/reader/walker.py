@@ -56,7 +56,7 @@ class Walker:
             hydrate = self._hydrators[ids_only].ask
             walk = Walk(backend, self._budget, self._memory, hydrate, user, limit, max_bytes, sources.windows, span)
             await walk.run(span, hint.hidden)
-            self._sources.rules_match = walk.state.rules == backend.layout.rules
+            self._sources.rules_match = walk.state.rules == backend.postgres.queries.layout.rules
             is_outdated = bool(walk.windows) and min([window.epoch for window in walk.windows]) < walk.state.epoch
             tries += 1
             # No later refresh brings what the continuation of one leaves out, so that is never served stale.

@@ -1,4 +1,4 @@
-"""What the newest posts looked like when a worker began to watch them.
+"""A snapshot of the newest posts, which lets the `posts` stage drop the first harmless update to each of them.
 
 Under the default replica identity an update carries no old row, so the first like on a post could be the change that
 puts it into feeds. A snapshot of the row from before that update shows that it is not.
@@ -10,11 +10,11 @@ from pipeline.domain.ids import Id
 from pipeline.stores.postgres.row_images import PostImages, Row
 
 _MAX_POSTS = 200_000
-_POSTS_A_STEP = 5000
+_POSTS_PER_STEP = 5000
 
 
 class Baseline:
-    """A snapshot is valid only while this worker sees every change to its post, so a rebalance needs a new one."""
+    """Fingerprints of the posts' watched columns. They hold only while this worker sees every change to those posts."""
 
     def __init__(self, images: PostImages, highest: Id) -> None:
         self._images = images
@@ -24,11 +24,11 @@ class Baseline:
 
     async def grow(self) -> bool:
         """Read some more posts. Returns whether there are more to read."""
-        if self._next is None or len(self._steps) * _POSTS_A_STEP >= _MAX_POSTS:
+        if self._next is None or len(self._steps) * _POSTS_PER_STEP >= _MAX_POSTS:
             return False
         self._changed_meanwhile = changed = set[Id]()
         try:
-            fingerprints, self._next, read_at = await self._images.newest(self._next, _POSTS_A_STEP)
+            fingerprints, self._next, read_at = await self._images.newest(self._next, _POSTS_PER_STEP)
         finally:
             self._changed_meanwhile = None
         for post in [*changed, self._next]:  # the next step begins with this step's last post

@@ -1,74 +1,225 @@
-"""The `classify` stage: push or pull for notable authors, decided before their post fans out."""
+"""The `route` and `classify` stages, which decide whether each post is pushed or pulled.
 
+`route` sees every post, and never counts more than one chunk of followers, so no account's size can hold up an
+ordinary post. It passes the posts of large, very busy or pulled authors to `classify`, which sets their mode.
+"""
+
+import os
+import sys
+import time
+from collections import Counter
 from collections.abc import MutableMapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import structlog
+from msgspec.structs import replace
 
 from pipeline import metrics
-from pipeline.domain.batches import grouped
-from pipeline.domain.hysteresis import AuthorStats, should_pull
+from pipeline.domain.flood import FloodGate
+from pipeline.domain.hysteresis import AuthorStats, Estimate, Thresholds, mode_holds, should_pull
 from pipeline.domain.ids import Id
-from pipeline.stages.routing import Routed, Routing
+from pipeline.stages.handler import Handler
+from pipeline.stores.kafka.client import Record
+from pipeline.stores.postgres.modes import ModesInForce
 from schemas.errors import BadRecord, NewerFormat
-from schemas.messages import AuthorCounted, Decoder
-from schemas.topics import Topic
+from schemas.messages import AuthorCounted, Chunk, Decoder, FollowersChanged, PostChanged
+from schemas.topics import Outgoing, Topic
 
-_decode = Decoder[AuthorCounted](AuthorCounted)
+T = TypeVar("T")
+
+_decode_post = Decoder[PostChanged](PostChanged)
+_decode_notable = Decoder[PostChanged | FollowersChanged](PostChanged | FollowersChanged)
+_decode_count = Decoder[AuthorCounted](AuthorCounted)
+
+_IMPORT_CAUSES = ("old", "unsure")
+_MAX_POSTS_COUNTED = 10_000  # by `route`, of an author's last 24 hours
+_MAX_COUNT_AGE_MS = 3_600_000
 
 
-class Classify(Routing):
-    """`table` is the Faust table, keyed like the stage's topic. It saves counting, and may be stale or lost.
+class _Routing(Handler[T]):
+    """What the two stages share: the thresholds, and sending a pushed post on to fan-out."""
 
-    The mode in force is always the row in Postgres.
+    def set_up(self) -> None:
+        settings = self.settings
+        self.thresholds = Thresholds(settings.pull_above, settings.push_below, settings.pull_above_daily_writes)
+        self._flood_gate = FloodGate()
+
+    def author_of(self, message: PostChanged | FollowersChanged) -> Id:
+        if isinstance(message, PostChanged):
+            self.post_ids.parse(message.post_id, "post id")
+        return self.user_ids.parse(message.author_id, "author id")
+
+    def chunks(self, posts: Sequence[tuple[PostChanged, int]]) -> list[Outgoing]:
+        """Return a chunk for each post and its number of followers. Large audiences and floods go to `bulk`.
+
+        The other chunks share a key, so that they reach `deliver` as one batch.
+        """
+        now, batch_key, records = time.monotonic(), os.urandom(4).hex(), []
+        for post, followers in posts:
+            chunk = Chunk(post_id=post.post_id, announce=post.cause == "new", size=followers, at=post.at)
+            if followers <= self.settings.chunk_size and self._flood_gate.admits(post.author_id, followers, now):
+                records.append(chunk.to(Topic.CHUNKS, batch_key))
+            else:
+                records.append(chunk.to(Topic.BULK))
+            metrics.FANOUT_SIZE.observe(followers)
+        return records
+
+
+class Route(_Routing[tuple[Id, PostChanged]]):
+    """Sends an ordinary post to fan-out, an old post or a possible edit to `imports`, and any other to `classify`."""
+
+    name = "route"
+
+    def decode(self, record: Record) -> tuple[Id, PostChanged]:
+        message = _decode_post(record.value)
+        return self.author_of(message), message
+
+    async def handle(self, items: Sequence[tuple[Id, PostChanged]]) -> None:
+        imports = [post.to(Topic.IMPORTS, post.author_id) for _, post in items if post.cause in _IMPORT_CAUSES]
+        live = [(author, post) for author, post in items if post.cause not in _IMPORT_CAUSES]
+        stats = await self.queries.audiences.author_stats(
+            list({author for author, _ in live}),
+            followers=self.settings.chunk_size + 1,
+            writes=self.thresholds.pull_above_daily_writes,
+            posts=_MAX_POSTS_COUNTED,
+            count_pulled=False,
+        )
+        ordinary = {author for author in stats if self._is_ordinary(stats[author])}
+        chunks = self.chunks([(post, stats[author].followers) for author, post in live if author in ordinary])
+        others = [post.to(Topic.NOTABLE, post.author_id) for author, post in live if author not in ordinary]
+        await self.send(chunks + others + imports)
+
+    def _is_ordinary(self, stats: AuthorStats) -> bool:
+        is_fully_counted = stats.followers <= self.settings.chunk_size and stats.posts_a_day < _MAX_POSTS_COUNTED
+        return is_fully_counted and not stats.pulled and not should_pull(stats, self.thresholds)
+
+
+class Notable(NamedTuple):
+    """A record of the `notable` topic: a large author's post, or a change to their followers."""
+
+    author: Id
+    message: PostChanged | FollowersChanged
+
+
+class Classify(_Routing[Notable]):
+    """Sets the mode of large authors before their posts fan out, and counts their followers as seldom as it can.
+
+    `table` holds each author's last exact count, and the follows and unfollows seen since. Together they bound the
+    true figure, and Postgres counts again only when the bounds straddle a threshold, or the count is an hour old.
+    A repeated event only widens the bounds. The mode in force is a row in Postgres, so a lost table only costs counts.
     """
+
+    name = "classify"
 
     def set_up(self) -> None:
         super().set_up()
-        self.table: MutableMapping[bytes, bytes] = {}
+        self.table: MutableMapping[bytes, bytes] = {}  # the agent replaces it with its Faust table
 
-    async def handle(self, items: Sequence[Routed]) -> None:
-        posts = grouped((author, post.at) for author, post in items)
-        excused = await self._excused([author for author, times in posts.items() if len(times) == 1])
-        standings = await self.backend.audiences.standings(
-            [author for author in posts if author not in excused],
-            followers=self.lines.pull_above + 1,
-            writes=self.lines.pull_above_daily_writes,
-            posts=self.lines.pull_above_daily_writes + 1,
+    def decode(self, record: Record) -> Notable:
+        message = _decode_notable(record.value)
+        if isinstance(message, FollowersChanged) and min(message.gained, message.lost) < 0:
+            raise BadRecord("`gained` and `lost` must not be negative")
+        return Notable(self.author_of(message), message)
+
+    async def handle(self, items: Sequence[Notable]) -> None:
+        posts = [(author, message) for author, message in items if isinstance(message, PostChanged)]
+        counts = {author: count for author, _ in items if (count := self._load(author))}
+        for author, message in items:
+            if isinstance(message, FollowersChanged) and (count := counts.get(author)):
+                counts[author] = replace(count, gained=count.gained + message.gained, lost=count.lost + message.lost)
+        if posts:
+            counts |= await self._classify(Counter(author for author, _ in posts), counts)
+        pulled = [post.to(Topic.CELEBRITY, post.author_id) for author, post in posts if counts[author].pulled]
+        pushed = [(post, _likely_followers(counts[author])) for author, post in posts if not counts[author].pulled]
+        await self.send(pulled + self.chunks(pushed))
+        for author, count in counts.items():
+            self.table[str(author).encode()] = msgspec.json.encode(count)
+
+    async def _classify(self, new_posts: Counter[Id], counts: dict[Id, AuthorCounted]) -> dict[Id, AuthorCounted]:
+        """Bring the mode of each author who has posted up to date, by the cheapest step that decides it."""
+        in_force = await self.postgres.modes.in_force(list(new_posts))
+        decided: dict[Id, AuthorCounted] = {}
+
+        # 1. The table alone. Posts may have left the last 24 hours, so their number has no lower bound. It has an
+        #    upper bound only if `route` has sent every post here.
+        undecided: dict[Id, Estimate] = {}
+        for author, posts in new_posts.items():
+            if author in counts and (followers := _estimate(author, counts[author], in_force)):
+                count = replace(counts[author], posts_a_day=counts[author].posts_a_day + posts)
+                saw_every_post = followers.low > self.settings.chunk_size
+                posts_a_day = Estimate(0, count.posts_a_day if saw_every_post else sys.maxsize)
+                if mode_holds(in_force.modes[author], followers, posts_a_day, self.thresholds):
+                    decided[author] = count
+                elif 0 < followers.low <= self.thresholds.pull_above:
+                    undecided[author] = followers
+
+        # 2. A count of the author's posts, which reads no follows.
+        lowest = {author: followers.low for author, followers in undecided.items()}
+        for author, stats in (await self._count(list(undecided), lowest)).items():
+            posts_a_day = Estimate(stats.posts_a_day, stats.posts_a_day)
+            if mode_holds(in_force.modes[author], undecided[author], posts_a_day, self.thresholds):
+                decided[author] = replace(counts[author], posts_a_day=stats.posts_a_day)
+
+        # 3. A count of both. Tracking begins first, so each follow is in the count or in a later message.
+        if uncounted := [author for author in new_posts if author not in decided]:
+            await self.postgres.modes.track(uncounted)
+            for author, stats in (await self._count(uncounted)).items():
+                decided[author] = AuthorCounted(
+                    pulled=await self._update_mode(author, stats),
+                    pinned=stats.pinned,
+                    followers=stats.followers,
+                    posts_a_day=stats.posts_a_day,
+                    thresholds=tuple(self.thresholds),
+                    epoch=in_force.epoch,
+                    unattributed_unfollows=in_force.unattributed_unfollows,
+                    at=_now_ms(),
+                )
+        return decided
+
+    async def _count(self, authors: list[Id], known_followers: dict[Id, int] | None = None) -> dict[Id, AuthorStats]:
+        return await self.queries.audiences.author_stats(
+            authors,
+            followers=self.thresholds.pull_above + 1,
+            writes=self.thresholds.pull_above_daily_writes,
+            posts=self.thresholds.pull_above_daily_writes + 1,
             count_pulled=True,
+            known_followers=known_followers,
         )
-        for author, standing in standings.items():
-            standings[author] = await self._settle(author, standing)
-            self._record(author, AuthorCounted(**standings[author]._asdict(), at=max(posts[author])))
-        pushed = {author: standing for author, standing in standings.items() if not standing.pulled}
-        pulled = [post.to(Topic.CELEBRITY, post.author_id) for author, post in items if author not in pushed]
-        await self.out.send(pulled + self.push([(post, pushed[author]) for author, post in items if author in pushed]))
 
-    async def _excused(self, authors: list[Id]) -> set[Id]:
-        """A pulled author is counted on every second post. A pushed one on every post, before it fans out."""
-        counted = {author: last for author in authors if (last := self._last(author)) and last.pulled}
-        due = {author: last for author, last in counted.items() if not last.excused}
-        excused = await self.backend.ledger.pulled_among(list(due)) if due else set()
-        for author in excused:
-            self._record(author, msgspec.structs.replace(due[author], excused=True))
-        return excused
-
-    async def _settle(self, author: Id, standing: AuthorStats) -> AuthorStats:
-        wanted = should_pull(standing, self.lines)
-        if wanted == standing.pulled:
-            return standing
-        pulled = await self.backend.ledger.change_mode(author, pulled=wanted)
+    async def _update_mode(self, author: Id, stats: AuthorStats) -> bool:
+        """Change the author's mode if the counts call for it, and return whether they are then pulled."""
+        wanted = should_pull(stats, self.thresholds)
+        if wanted == stats.pulled:
+            return wanted
+        pulled = await self.postgres.modes.change_mode(author, pulled=wanted)
         if pulled == wanted:
             mode = "pulled" if pulled else "pushed"
             metrics.MODE_CHANGES.labels(mode).inc()
-            structlog.get_logger().info("changed mode", author=str(author), to=mode, followers=standing.followers)
-        return standing._replace(pulled=pulled)
+            structlog.get_logger().info("changed mode", author=str(author), to=mode, followers=stats.followers)
+        return pulled
 
-    def _last(self, author: Id) -> AuthorCounted | None:
+    def _load(self, author: Id) -> AuthorCounted | None:
+        """Return the author's value in the table. One that is unreadable, or from other settings, counts as missing."""
         with suppress(BadRecord, NewerFormat):
-            return _decode(self.table.get(str(author).encode()))
+            count = _decode_count(self.table.get(str(author).encode()))
+            return count if count.thresholds == tuple(self.thresholds) else None
         return None
 
-    def _record(self, author: Id, counted: AuthorCounted) -> None:
-        self.table[str(author).encode()] = msgspec.json.encode(counted)
+
+def _estimate(author: Id, count: AuthorCounted, in_force: ModesInForce) -> Estimate | None:
+    """Return the bounds of an author's followers, or None if the count is too old or events may have been lost."""
+    is_recent = 0 <= _now_ms() - count.at < _MAX_COUNT_AGE_MS
+    if not is_recent or count.epoch != in_force.epoch or (count.pulled, count.pinned) != in_force.modes[author]:
+        return None
+    lost = count.lost + max(0, in_force.unattributed_unfollows - count.unattributed_unfollows)
+    return Estimate(max(0, count.followers - lost), count.followers + count.gained)
+
+
+def _likely_followers(count: AuthorCounted) -> int:
+    return max(0, count.followers + count.gained - count.lost)
+
+
+def _now_ms() -> int:
+    return int(time.time() * 1000)

@@ -1,48 +1,50 @@
-"""Announcing drafts and scheduled posts once they are published. It is part of the `posts` stage."""
+"""The part of the `posts` stage that announces drafts and scheduled posts once they are published."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from pipeline.domain.ids import Id
-from pipeline.stores.backend import Backend
-from pipeline.stores.kafka.producer import Sender
-from pipeline.stores.postgres.held_posts import Claim, HeldPosts
+from pipeline.stores.postgres.held_posts import Claim
 from pipeline.stores.postgres.rereads import Post
+from pipeline.stores.postgres.store import Queries
 from schemas.messages import PostChanged
-from schemas.topics import Topic
+from schemas.topics import Outgoing, Topic
 
-_BATCH = 500
+_BATCH_SIZE = 500
 
 
 class Scheduler:
-    def __init__(self, backend: Backend, out: Sender) -> None:
-        self._backend, self._out = backend, out
-        self.held = HeldPosts(backend.db, backend.sql)
+    """Releases posts from the table of held posts, by sending each into the pipeline as a new post."""
+
+    def __init__(self, queries: Queries, send: Callable[[Sequence[Outgoing]], Awaitable[None]]) -> None:
+        self._queries, self._held, self._send = queries, queries.held_posts, send
 
     async def release_due(self) -> bool:
-        """Look at some of the posts whose time has come. Returns whether there may be more."""
-        claims = await self.held.claim(_BATCH)
+        """Check some of the posts whose time has come, and return whether there may be more."""
+        claims = await self._held.claim(_BATCH_SIZE)
         await self._release(claims)
-        return len(claims) == _BATCH
+        return len(claims) == _BATCH_SIZE
 
     async def release_changed(self, posts: Sequence[Id]) -> set[Id]:
-        """Look at those of these changed posts that are held. Returns the ones that it sent on as new."""
-        return await self._release(await self.held.claim(len(posts), posts)) if await self.held.wake(posts) else set()
+        """Check those of these changed posts that are held, and return the ones that were released."""
+        if not await self._held.wake(posts):
+            return set()
+        return await self._release(await self._held.claim(len(posts), posts))
 
     async def _release(self, claims: Sequence[Claim]) -> set[Id]:
-        """A post is forgotten only after the broker has its message, so a crash can repeat one but not lose it."""
+        """Send the published posts on, and only then forget them, so that a crash can repeat one but not lose it."""
         if not claims:
             return set()
         rows, now = await self._rows(claims), int(time.time() * 1000)
         authors = {post: str(row.author) for post, row in rows.items() if row.is_published}
-        await self._out.send(
+        await self._send(
             [
                 PostChanged(post_id=str(post), author_id=author, cause="new", at=now).to(Topic.CHANGES, author)
                 for post, author in authors.items()
             ]
         )
-        await self.held.finish(claims, {post: row.due_at for post, row in rows.items() if not row.is_published})
+        await self._held.finish(claims, {post: row.due_at for post, row in rows.items() if not row.is_published})
         return set(authors)
 
     async def _rows(self, claims: Sequence[Claim]) -> dict[Id, Post]:
-        return await self._backend.rereads.posts([claim.post for claim in claims])
+        return await self._queries.rereads.posts([claim.post for claim in claims])

@@ -52,7 +52,7 @@ async def is_ready(site, process):
 
 
 async def epoch_reason(site):
-    return (await site.backend.ledger.state()).epoch_reason
+    return (await site.postgres.state.read()).epoch_reason
 
 
 def assert_quiet(process, seconds):

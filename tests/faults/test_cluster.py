@@ -141,7 +141,7 @@ async def test_a_cluster_taken_for_one_server_is_named(site):
     backend = await Backend.open(site.settings.model_copy(update={"redis_cluster": False}))
     try:
         with pytest.raises(Unavailable, match="FANLINE_REDIS_CLUSTER"):
-            await backend.windows.feeds(READERS)
+            await backend.cache.lists.feeds(READERS)
     finally:
         await backend.close()
 

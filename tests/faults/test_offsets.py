@@ -33,7 +33,7 @@ async def published(site):
 
 async def until_bookmarked(site, topics):
     """Returns the ends of their partitions, where the bookmarks now are."""
-    bookmarks = OffsetBackups(site.backend.db, site.name)
+    bookmarks = OffsetBackups(site.postgres.db, site.name)
     async with open_broker(site.settings) as broker:
         ends = await broker.ends(await broker.partitions_of(topics))
 
@@ -61,7 +61,7 @@ async def test_forgotten_groups_go_on_from_where_they_were(site):
     await eventually(lambda: is_captured(site, unread))
     await forget_groups(site)
     async with open_broker(site.settings) as broker:  # `init` with a team's own connector, which starts at the end
-        await external_connector.join(site.backend.db, broker, site.settings)
+        await external_connector.join(site.postgres.db, broker, site.settings)
     await site.start_worker()
     await site.settle()
     assert await published(site) == sorted([*before, unread])

@@ -81,7 +81,7 @@ async def frozen(site):
 
 async def test_outdated_feeds_are_served_stale_while_the_budget_is_spent(site):
     await eventually(lambda: is_all(site, "cache"), 60)
-    await site.backend.ledger.raise_epoch("a drill")
+    await site.postgres.state.raise_epoch("a drill")
     async with site.db.acquire() as connection, connection.transaction():
         await connection.execute(f"LOCK {site.name}.modes")  # which a rebuild reads, and a cached page does not
         reads = [asyncio.ensure_future(read(site, user)) for user in CROWD]

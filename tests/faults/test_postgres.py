@@ -128,7 +128,7 @@ async def test_a_connector_that_restarts_under_watch_costs_no_rebuild(site):
 async def test_a_dropped_slot_needs_only_init(site):
     async with drill(site, seed=3):
         await stop_connector(site)
-        await release_slot(site.backend.db, site.name)
+        await release_slot(site.postgres.db, site.name)
         (missed,) = await site.post(PROBE_AUTHOR)
         await assert_init_mends(site, missed)
 
@@ -150,7 +150,7 @@ async def test_a_slot_made_again_while_no_worker_watched_leaves_no_hole(site):
     """The connector forgets its offsets too, so that nothing fails and nothing says that changes were skipped."""
     await site.stop_workers()
     await Connect(site.settings).stop_and_forget()
-    await release_slot(site.backend.db, site.name)
+    await release_slot(site.postgres.db, site.name)
     (missed,) = await site.post(PROBE_AUTHOR)
     await ask_connect(site, "PUT", "resume")
     await eventually(

@@ -139,7 +139,7 @@ async def test_our_own_bug_ends_the_worker_without_committing(site):
     await site.start_worker(*lanes(site.settings).keys() - {"deliver"})
     await site.post(PROBE_AUTHOR)
     await eventually(lambda: looking.backlog(site, "deliver"))
-    code, log = await run_sabotaged(site, "bug", "pipeline.stages.deliver:Deliver", "handle", "deliver")
+    code, log = await run_sabotaged(site, "bug", "pipeline.stages.fanout:Deliver", "handle", "deliver")
     assert code == 1
     assert "ZeroDivisionError: a bug" in log
     assert f"{site.name}.chunks partition" in log

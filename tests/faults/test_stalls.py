@@ -77,7 +77,7 @@ async def test_a_lane_that_stands_still_is_unready_and_then_restarts(site):
     await site.start_worker(*lanes(site.settings).keys() - {"follows", "posts", "deliver"})
     async with drill(site):
         dead = await spawn_sabotaged(site, "raise", *LANES_FETCHING, "follows")
-        dropped = await spawn_sabotaged(site, "skip", "agents.consumer:BatchConsumer", "_deliver", "posts")
+        dropped = await spawn_sabotaged(site, "skip", "agents.runtime.consumer:BatchConsumer", "put_on_stream", "posts")
         hung = await spawn_sabotaged(site, "hang", *LANES_FETCHING, "deliver")
         await eventually(lambda: looking.complains_of(site, hung, "deliver gets nothing from Kafka"))
         await delivery(site, "three lanes stood still")

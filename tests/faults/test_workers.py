@@ -77,7 +77,7 @@ async def test_killed_right_after_each_kind_of_effect(site):
     await site.post(26, 20)
     async with drill(site, seed=1):
         for owner, method in [
-            ("pipeline.stores.postgres.state:StateTable", "change_mode"),
+            ("pipeline.stores.postgres.modes:Modes", "change_mode"),
             ("pipeline.stores.kafka.producer:Producer", "send"),
             (writes, "push"),
             (writes, "merge"),
@@ -128,33 +128,26 @@ async def test_workers_join_and_leave_under_load(site):
 
 
 async def test_the_table_outlives_a_restart_as_far_as_recovery_reads(site):
-    """A pulled author is counted on every second post, and only the table knows whose turn it is."""
+    """A pulled author's followers are counted again only if the table has lost the last count."""
 
-    async def post_is_excused():
+    async def counted_at():
+        written = len(await site.records("standings"))
         await site.post(PULLED)
         await site.wait()
-        return (await eventually(newest)).excused
+        records = await site.records("standings")
+        assert len(records) > written, "an offset was committed before the table's changelog"
+        newest = max((each for each in records if each.key == str(PULLED).encode()), key=lambda each: each.offset)
+        return Decoder(AuthorCounted)(newest.value).at
 
-    async def newest():
-        mine = [each for each in await site.records("standings") if each.key == str(PULLED).encode()]
-        if len(mine) > len(seen):
-            seen[:] = sorted(mine, key=lambda each: each.offset)
-            return Decoder(AuthorCounted)(seen[-1].value)
-        return None
-
-    seen = []
-    await newest()
-    while await post_is_excused():
-        pass
+    first = await counted_at()
     await site.stop_workers()
     await site.start_worker()
-    assert await post_is_excused()
+    assert await counted_at() == first
 
-    assert not await post_is_excused()
     await site.stop_workers()
     await site.produce("standings", *((f"other {n}".encode(), b"{}") for n in range(25_000)))
     await site.start_worker()
-    assert not await post_is_excused(), "recovery read the whole changelog, however long"
+    assert await counted_at() > first, "recovery read the whole changelog, however long"
 
 
 async def test_sigterm_drains_so_that_nothing_is_done_twice(site):

@@ -5,11 +5,14 @@ from contextlib import asynccontextmanager
 from types import SimpleNamespace
 from unittest import mock
 
+from pipeline.capture.gaps import Capture
 from pipeline.capture.slot_wait import pass_slot
 from pipeline.reader import timelines
-from pipeline.stages.processing import process
-from pipeline.stores.backend import Backend
+from pipeline.stages.processing import process, send_dead_letters
+from pipeline.stages.registry import new_handler
+from pipeline.stores.cache import Cache
 from pipeline.stores.kafka.broker import open_broker
+from pipeline.stores.postgres.store import PostgresStore
 from pipeline.topology import lanes
 from schemas.topics import Topic
 
@@ -20,7 +23,7 @@ STALLS = (
     "rereads.follows",
     "rereads.posts",
     "audiences.deliveries",
-    "audiences.standings",
+    "audiences.author_stats",
     "candidates.timelines",
 )
 
@@ -47,9 +50,11 @@ class Stepped:
     Records between stages are reordered, repeated and spoilt, and stages stall in the middle of a batch.
     """
 
-    def __init__(self, backend, broker, random, tally):
-        self._backend, self._broker, self._random, self._tally = backend, broker, random, tally
-        self._lanes = lanes(backend.settings)
+    def __init__(self, settings, postgres, cache, broker, random, tally):
+        self._settings, self._postgres, self._cache = settings, postgres, cache
+        self._broker, self._random, self._tally = broker, random, tally
+        self._gaps = Capture(settings, postgres.db, postgres.queries.layout)
+        self._lanes = lanes(settings)
         self._lane_of = {topic: lane.name for lane in self._lanes.values() for topic in lane.topics}
         self._stages = {name: self._stage(name) for name in self._lanes}
         self._queues = {name: [] for name in self._lanes}
@@ -61,21 +66,23 @@ class Stepped:
     @classmethod
     @asynccontextmanager
     async def open(cls, site, random, tally):
-        backend = await Backend.open(site.settings)
+        postgres = await PostgresStore.open(site.settings)
+        cache = Cache(site.settings, postgres)
         try:
             async with open_broker(site.settings) as broker:
-                stepped = cls(backend, broker, random, tally)
+                stepped = cls(site.settings, postgres, cache, broker, random, tally)
                 await stepped._skip_the_past()
                 with mock.patch.object(timelines, "_FRESH_SECONDS", 0):
                     yield stepped
         finally:
             for task in stepped._held:
                 task.cancel()
-            await backend.close()
+            await postgres.aclose()
+            await cache.aclose()
 
     async def send(self, records):
         for record in records:
-            topic = record.topic.under(self._backend.settings.namespace)
+            topic = record.topic.under(self._settings.namespace)
             self._tally[f"sent to {record.topic}"] += 1
             if topic in self._lane_of:
                 self._enqueue(topic, record.key, record.value, 0)
@@ -104,20 +111,20 @@ class Stepped:
 
     async def _catch_up(self):
         """A change of mode goes round through Postgres."""
-        await self._stages["posts"].tick()
+        await self._stages["posts"].do_timed_work()
         await self._drain()
-        while await self._backend.ledger.modes_version() != self._modes_captured:
+        while await self._postgres.modes.version() != self._modes_captured:
             await self._capture()
             await self._drain()
 
     async def _skip_the_past(self):
-        await pass_slot(self._backend)
+        await pass_slot(self._settings, self._postgres.state, self._gaps)
         topics = [*self._lanes["posts"].topics, *self._lanes["follows"].topics]
         self._offsets = await self._broker.ends(await self._broker.partitions_of(topics))
 
     async def _capture(self):
-        self._modes_captured = await self._backend.ledger.modes_version()
-        await pass_slot(self._backend)
+        self._modes_captured = await self._postgres.modes.version()
+        await pass_slot(self._settings, self._postgres.state, self._gaps)
         starts, self._offsets = self._offsets, await self._broker.ends(list(self._offsets))
         records = [record async for batch in self._broker.read(starts, self._offsets) for record in batch]
         for record in sorted(records, key=lambda each: (each.topic, each.partition, each.offset)):
@@ -145,7 +152,7 @@ class Stepped:
     async def _run(self, name, batch):
         """A stage that stalls is replaced, as after a rebalance, and wakes when the rest have caught up."""
         self._stalled.clear()
-        task = asyncio.ensure_future(process(self._stages[name], batch))
+        task = asyncio.ensure_future(self._process(self._stages[name], batch))
         stalled = asyncio.ensure_future(self._stalled.wait())
         await asyncio.wait([task, stalled], return_when=asyncio.FIRST_COMPLETED)
         stalled.cancel()
@@ -154,6 +161,10 @@ class Stepped:
         self._held.append(task)
         self._stages[name] = self._stage(name)
         return None
+
+    async def _process(self, handler, batch):
+        if rejected := await process(handler, batch):
+            await send_dead_letters(handler.name, rejected, self._postgres, self)
 
     async def _replay(self):
         """Only removals are repeated often: a repeated delivery would fill the holes that are looked for."""
@@ -164,11 +175,11 @@ class Stepped:
             await process(self._stage(name, replaying=True), batch)
 
     def _stage(self, name, replaying=False):
-        return self._lanes[name].stage(name, self._backend, self, replaying=replaying)
+        return new_handler(name, self._settings, self._postgres, self._cache.writes, self, replaying=replaying)
 
     def _add_stall(self, point):
         store, method = point.split(".")
-        statement = getattr(getattr(self._backend, store), method)
+        statement = getattr(getattr(self._postgres.queries, store), method)
 
         async def stalling(*args, **options):
             answer = await statement(*args, **options)
@@ -178,4 +189,4 @@ class Stepped:
                 await self._released.wait()
             return answer
 
-        setattr(getattr(self._backend, store), method, stalling)
+        setattr(getattr(self._postgres.queries, store), method, stalling)

@@ -119,7 +119,7 @@ class Simulation:
         for user in READERS:
             await checks.never_missing(self.site, user, self.random.choice([3, 7, 7, 40]), self.tally)
         await checks.nothing_leaks(self.site)
-        pulled = await self.site.backend.ledger.pulled_among(list(AUTHORS))
+        pulled = await self.site.postgres.modes.pulled_among(list(AUTHORS))
         self.tally.update({"became pulled": len(pulled - self._pulled), "became pushed": len(self._pulled - pulled)})
         self._pulled = pulled
         await self._execute("overtaken post", late, self._writer)

@@ -24,7 +24,7 @@ async def spawn_sabotaged(site, how, owner, method, *stages):
 
 
 def _main(how, owner, method, *stages):
-    from agents import member
+    from agents.runtime import consumer
 
     target = pkgutil.resolve_name(owner)
     original, victims = getattr(target, method), {}
@@ -46,7 +46,7 @@ def _main(how, owner, method, *stages):
 
     if how in ("kill", "bug"):
         setattr(target, method, always)
-        member.SESSION_SECONDS = 2  # so that its successor does not wait long
+        consumer.SESSION_SECONDS = 2  # so that its successor does not wait long
     else:
         setattr(target, method, for_the_first)
     sys.argv[1:] = stages

@@ -2,9 +2,10 @@
 
 
 def main():
-    from agents import __main__, runtime
+    from agents import __main__
+    from agents.runtime import supervisor
 
-    runtime._LONGEST_READY_STALL, runtime._LONGEST_STALL = 3, 15
+    supervisor._UNREADY_AFTER_SECONDS, supervisor._RESTART_AFTER_SECONDS = 3, 15
     __main__.main()
 
 

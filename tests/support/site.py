@@ -80,6 +80,7 @@ class Site:
     async def open_reader(self):
         self.reader = await self._exits.enter_async_context(FeedReader(self.settings))
         self.backend = self.reader.backend
+        self.postgres, self.cache = self.backend.postgres, self.backend.cache
 
     async def close(self):
         for process in self.processes:
@@ -102,7 +103,7 @@ class Site:
         return await processes.run(self.variables | variables, *args)
 
     def spawn(self, *args, module=None, **variables):
-        log = self.folder / f"{self.name}-{len(self.processes)}-{args[0]}.log"
+        log = self.folder / f"{self.name}-{len(self.processes)}-{module or args[0]}.log"
         self.processes.append(processes.Process(self.variables | variables, log, *args, module=module))
         return self.processes[-1]
 
@@ -135,7 +136,7 @@ class Site:
 
     async def wait(self, timeout=60):
         try:
-            await wait(self.backend, timeout)
+            await wait(self.settings, timeout, self.postgres)
         except FanlineError as error:
             for worker in self.workers:
                 error.add_note(f"Worker {worker.pid} logged:\n{worker.log[-6000:]}")
@@ -201,32 +202,32 @@ class Site:
             page = await self.reader.read(user, limit=1, ids_only=True)
             if page.source in ("cache", "stale"):
                 return True
-        (feed,) = await self.backend.windows.feeds([user])
+        (feed,) = await self.cache.lists.feeds([user])
         if page.source == "rebuilt" or not (feed and feed.window.complete):
             return False
-        layout = self.backend.layout
-        timelines = await self.backend.windows.timelines(pulled_authors(feed.pulled, layout.user_ids))
+        layout = self.postgres.queries.layout
+        timelines = await self.cache.lists.timelines(pulled_authors(feed.pulled, layout.user_ids))
         entries, is_whole = merge([feed.window, *filter(None, timelines)], START, END, 10_000)
         held = set(map(str, layout.entries.post_ids(entries)))
         return not is_whole and not any(item["id"] in held for item in page.items)
 
     async def stored(self, user):
         """The ids in a user's cached feed, or None."""
-        (feed,) = await self.backend.windows.feeds([user])
-        return feed and [str(post) for post in self.backend.layout.entries.post_ids(feed.window.entries)]
+        (feed,) = await self.cache.lists.feeds([user])
+        return feed and [str(post) for post in self.postgres.queries.layout.entries.post_ids(feed.window.entries)]
 
     async def is_pulled(self, author):
-        return bool(await self.backend.ledger.pulled_among([author]))
+        return bool(await self.postgres.modes.pulled_among([author]))
 
     async def epoch(self):
-        return (await self.backend.ledger.state()).epoch
+        return (await self.postgres.state.read()).epoch
 
     def key(self, user, kind=Kind.FEED):
-        return self.backend.keys.one(kind, user)
+        return self.cache.keys.one(kind, user)
 
     @property
     def redis(self):
-        return self.backend.redis.redis
+        return self.cache.client.redis
 
     async def records(self, topic):
         """Every record of a topic, named as after the namespace, oldest first."""

@@ -5,6 +5,7 @@ import signal
 from contextlib import asynccontextmanager, contextmanager
 from importlib.resources import files
 
+from pipeline.stages.registry import new_handler
 from pipeline.topology import lanes
 from tests.support.site import Site
 
@@ -16,6 +17,11 @@ class Sink:
 
     async def send(self, records):
         assert all(isinstance(record.value, bytes) for record in records)
+
+
+def handler_of(site, stage, sender=None, *, replaying=False):
+    """Return a stage's handler, to be run in the test's own process."""
+    return new_handler(stage, site.settings, site.postgres, site.cache.writes, sender or Sink(), replaying=replaying)
 
 
 @asynccontextmanager

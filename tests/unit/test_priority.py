@@ -6,20 +6,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.domain.batch_spacing import BatchSpacer
-from pipeline.priority import Priority, should_hold_back, yield_to_urgent_work
+from pipeline.priority import UrgentWork, should_hold_back, yield_to_urgent_work
 
 
-async def in_second_place(precedence, turns, order):
-    with precedence.second():
+async def work_in_background(urgent, turns, order):
+    with urgent.yielding():
         for _ in range(turns):
             await yield_to_urgent_work()
             order.append("background")
 
 
 async def test_a_background_lane_waits_for_an_urgent_one():
-    precedence, order = Priority(), []
-    with precedence.first():
-        background = asyncio.ensure_future(in_second_place(precedence, 1, order))
+    urgent, order = UrgentWork(), []
+    with urgent.running():
+        background = asyncio.ensure_future(work_in_background(urgent, 1, order))
         for _ in range(3):
             await asyncio.sleep(0)
             order.append("urgent")
@@ -28,20 +28,20 @@ async def test_a_background_lane_waits_for_an_urgent_one():
 
 
 async def test_an_urgent_lane_that_never_rests_starves_no_other():
-    precedence, order = Priority(), []
-    with precedence.first():
-        await asyncio.wait_for(in_second_place(precedence, 100, order), 30)
+    urgent, order = UrgentWork(), []
+    with urgent.running():
+        await asyncio.wait_for(work_in_background(urgent, 100, order), 30)
     assert len(order) == 100
 
 
 def test_only_a_background_lane_holds_back_and_only_while_posts_flow(monkeypatch):
-    monkeypatch.setattr("pipeline.priority._RECENT", 10)
-    precedence = Priority()
-    with precedence.second():
+    monkeypatch.setattr("pipeline.priority._RECENT_SECONDS", 10)
+    urgent = UrgentWork()
+    with urgent.yielding():
         assert not should_hold_back()
-    with precedence.first():
+    with urgent.running():
         assert not should_hold_back()
-        with precedence.second():
+        with urgent.yielding():
             assert should_hold_back()
 
 

@@ -79,7 +79,10 @@ def _start(exits: AsyncExitStack, variables: Mapping[str, str], folder: Path, se
     """The server first, then the workers."""
     commands = {
         "serve": ["serve", "--port", "0"],
-        "worker": ["worker", *(name for name, lane in lanes(settings).items() if not lane.is_among(_HEAVY_STAGES))],
+        "worker": [
+            "worker",
+            *(name for name, lane in lanes(settings).items() if not lane.stage.is_among(_HEAVY_STAGES)),
+        ],
         "heavy-worker": ["worker", *_HEAVY_STAGES],
     }
     variables = {**variables, "FANLINE_WORKER_PORT": "0"}
@@ -107,5 +110,5 @@ async def _build_feeds(scene: Scene) -> None:
         await scene.app.post(CELEBRITY, "Hello, everyone")
         await scene.catch_up()
         await for_each(readers, read, 16)
-        cached = await scene.reader.backend.writes.existing(Kind.FEED, readers)
+        cached = await scene.reader.backend.cache.writes.existing(Kind.FEED, readers)
     scene.board.note(f"{len(cached):,} feeds are now in Redis; those who have not read cost no writes")

@@ -58,21 +58,21 @@ async def check_heartbeat(db: Database, layout: Layout, settings: Settings, pati
     """A connector can say RUNNING while it is blocked, so a row is written and looked for in Kafka."""
     if not await is_ours(db, settings.namespace):
         return []
-    ledger, found = StateTable(db, settings.namespace, layout.rules), []
+    state, found = StateTable(db, settings.namespace, layout.rules), []
     with suppress(Refused):  # other checks report a missing grant, or a schema of another release
-        capture = Capture(db, ledger, layout, settings)
+        capture = Capture(settings, db, layout)
         _, fault, gap = await capture.condition()
         if gap and not fault:  # the checks of the slot and the publication report a fault
             if fault := await offset_fault(capture, settings):
                 return [problem("connector offset", fault.cause, INIT)]
             found.append(warning("gap", f"pages are stale until changes flow again: {gap}", INIT))
     slot = await find_slot(db, settings.slot)
-    return found + (await _check_flow(db, ledger, settings, patience) if slot and slot.active else [])
+    return found + (await _check_flow(db, state, settings, patience) if slot and slot.active else [])
 
 
-async def _check_flow(db: Database, ledger: StateTable, settings: Settings, patience: float) -> list[Finding]:
+async def _check_flow(db: Database, state: StateTable, settings: Settings, patience: float) -> list[Finding]:
     written = await clock(db)
-    await ledger.beat()
+    await state.beat()
     try:
         async with open_broker(settings) as broker:
             deadline = time.monotonic() + patience

@@ -70,7 +70,7 @@ async def _check_adoption(db: Database, layout: Layout, namespace: str) -> Findi
         own = layout.mapping.model_dump(mode="json", by_alias=True)
         if adopted and adopted.mapping and (found := differences(adopted.mapping, own)):
             detail = f"differs from the one that init adopted in {', '.join(each.key for each in found)}"
-        await StateTable(db, namespace, layout.rules).state()
+        await StateTable(db, namespace, layout.rules).read()
     except FanlineError as error:
         return problem("mapping", f"{detail}: {error}" if detail else str(error), INIT)
     if detail:

@@ -26,17 +26,20 @@ class _Statements:
     """The statements of live feeds, for the tables as they are now."""
 
     def __init__(self, backend: Backend) -> None:
-        self.sql = backend.sql
-        self.receivers = Receivers(backend.db, backend.sql)
-        self.items = {ids_only: LiveItems(backend.db, backend.sql, ids_only=ids_only) for ids_only in (False, True)}
+        self.sql = backend.postgres.queries.sql
+        self.receivers = Receivers(backend.postgres.db, backend.postgres.queries.sql)
+        self.items = {
+            ids_only: LiveItems(backend.postgres.db, backend.postgres.queries.sql, ids_only=ids_only)
+            for ids_only in (False, True)
+        }
 
 
 class Lookups:
     def __init__(self, reader: FeedReader, buffers: Buffers) -> None:
         self._reader, backend = reader, reader.backend
-        self.post_ids = backend.layout.post_ids
+        self.post_ids = backend.postgres.queries.layout.post_ids
         self._prepared = _Statements(backend)
-        sightings = SeenPosts(backend.redis, backend.keys)
+        sightings = SeenPosts(backend.cache.client, backend.cache.keys)
         self._loads, self._saves = Batcher(sightings.load, at_once=1), Batcher(sightings.save, at_once=1)
         self._gap_epochs = Batcher(self._read_gap_epoch, at_once=1)
         self._loaders = {ids_only: Loader(partial(self._check, ids_only), buffers) for ids_only in (False, True)}
@@ -54,7 +57,9 @@ class Lookups:
         """The feed's newest posts, oldest first. They come from SQL, since the cache may trail the events."""
         backend = self._reader.backend
         async with self._query_slot(user):
-            posts = backend.layout.entries.post_ids(reversed(await backend.candidates.page(user, START, NEWEST)))
+            posts = backend.postgres.queries.layout.entries.post_ids(
+                reversed(await backend.postgres.queries.candidates.page(user, START, NEWEST))
+            )
             if not posts:
                 return []
             passed, _ = await self._check(True, [Check(user, post) for post in posts], 0)
@@ -91,7 +96,7 @@ class Lookups:
 
     @property
     def _statements(self) -> _Statements:
-        if self._prepared.sql is not self._reader.backend.sql:  # the reader has followed a migration
+        if self._prepared.sql is not self._reader.backend.postgres.queries.sql:  # the reader has followed a migration
             self._prepared = _Statements(self._reader.backend)
         return self._prepared
 
@@ -104,4 +109,4 @@ class Lookups:
         return await self._statements.items[ids_only].load(checks, max_bytes)
 
     async def _read_gap_epoch(self, askers: Sequence[None]) -> list[int]:
-        return [(await self._reader.backend.ledger.state()).gap_epoch] * len(askers)
+        return [(await self._reader.backend.postgres.state.read()).gap_epoch] * len(askers)

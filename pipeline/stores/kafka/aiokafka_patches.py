@@ -1,8 +1,9 @@
-"""aiokafka, mended where a broken connection would leave a client waiting for ever."""
+"""Every workaround for aiokafka, and every use of its internals. Those for Faust are in `agents/runtime/`."""
 
-from typing import Any
+import random
+from typing import Any, NamedTuple
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, conn
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, conn
 from aiokafka.errors import KafkaError
 
 from pipeline.concurrency import within
@@ -12,7 +13,10 @@ _PRODUCER_STOP_SECONDS = 0.5
 
 
 class _Connection(conn.AIOKafkaConnection):  # type: ignore[misc]
-    """uvloop answers a write to a socket just reset with RuntimeError, which ends whichever task of aiokafka wrote."""
+    """A connection that closes itself instead of writing to a socket that has just been reset.
+
+    uvloop answers such a write with RuntimeError, which silently ends whichever of aiokafka's tasks made it.
+    """
 
     def send(self, *args: Any, **kwargs: Any) -> Any:
         if self._writer is not None and self._writer.is_closing():
@@ -20,16 +24,70 @@ class _Connection(conn.AIOKafkaConnection):  # type: ignore[misc]
         return super().send(*args, **kwargs)
 
 
+def patch_connections() -> None:
+    """Use the patched connection for every client in this process, since none takes a connection class."""
+    conn.AIOKafkaConnection = _Connection
+
+
+class FetchState(NamedTuple):
+    """Where some partitions' next fetches start, and values that change whenever a broker answers one."""
+
+    positions: dict[TopicPartition, int]
+    answers: list[int | None]
+
+
 class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
+    """A consumer that reports its own death, stops in bounded time, and shows the state of its group."""
+
+    @property
+    def generation(self) -> int:
+        return int(self._coordinator.generation)
+
+    @property
+    def has_coordinator(self) -> bool:
+        return getattr(self._coordinator, "coordinator_id", None) is not None
+
+    @property
+    def current_assignment(self) -> Any:
+        """An object that each rebalance replaces, even one that assigns the same partitions."""
+        subscription = self._subscription.subscription
+        return subscription and subscription.assignment
+
+    def fetch_state(self, partitions: list[TopicPartition]) -> FetchState:
+        """Return the partitions' state without waiting, which aiokafka's `position` may do for ever."""
+        assignment = self.current_assignment
+        states = {each: state for each in partitions if assignment and (state := assignment.state_value(each))}
+        positions = {each: state.position for each, state in states.items() if state.has_valid_position}
+        return FetchState(positions, [state.timestamp for state in states.values()])
+
     async def getmany(self, *args: Any, **kwargs: Any) -> Any:
-        """aiokafka's own finds nothing, and raises nothing, once its task for fetches or for metadata has ended."""
+        """Raise an error if the task for fetches or for metadata has ended. aiokafka would return nothing for ever."""
         for task in (self._fetcher._fetch_task, self._client._sync_task):
             if not self._closed and task.done():
                 raise KafkaError(f"a task of the consumer has ended: {task.cancelled() or task.exception()!r}")
         return await super().getmany(*args, **kwargs)
 
+    async def take_evenly(
+        self, partitions: list[TopicPartition], limit: int, wait_ms: int, taken: dict[TopicPartition, list[Any]]
+    ) -> None:
+        """Add up to `limit` records to `taken`, from all partitions alike. `taken` keeps them if an error is raised.
+
+        aiokafka empties one partition's buffer before the next, and posts that far out of order make Redis sort whole
+        feeds. Only the first fetch waits, so no batch spans a rebalance.
+        """
+        share = max(1, limit // len(partitions))
+        taken |= await self.getmany(*partitions, timeout_ms=wait_ms, max_records=share)
+        room = limit - sum(map(len, taken.values()))
+        may_have_more = room == limit - share
+        turns = sorted(partitions, key=lambda each: len(taken.get(each, ())) + random.random()) if may_have_more else []
+        for partition in turns:
+            if room and (more := (await self.getmany(partition, max_records=min(share, room))).get(partition)):
+                taken.setdefault(partition, []).extend(more)
+                room -= len(more)
+                turns.append(partition)
+
     async def stop(self) -> None:
-        """aiokafka's own waits on the broker, or lets out a task's cancellation, and leaves the rest running."""
+        """Stop every task. aiokafka's own `stop` may wait on a broker or be cancelled, and leave the rest running."""
         steps = [super().stop]
         if self._group_id and (coordinator := self._coordinator):
             steps += [coordinator._stop_heartbeat_task, coordinator._stop_commit_offsets_refresh_task]
@@ -40,11 +98,6 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
 
 
 async def stop_producer(producer: AIOKafkaProducer) -> None:
-    """An orderly stop waits for sends that may never finish."""
+    """Stop a producer in bounded time. An orderly stop waits for sends that may never finish."""
     for step in (producer.stop, producer._sender.close, producer.client.close):
         await within(_PRODUCER_STOP_SECONDS, step())
-
-
-def patch_connections() -> None:
-    """For every client in this process, since none takes a class of connection."""
-    conn.AIOKafkaConnection = _Connection

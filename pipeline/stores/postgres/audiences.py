@@ -1,6 +1,6 @@
 """The statements about who receives a post: counting followers, listing them, and who may be told."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pipeline.domain.hysteresis import AuthorStats
@@ -60,28 +60,40 @@ class Audiences:
         bounds = [f"(SELECT ${n}::{user})" for n in (1, 2, 3)]
         page = self._listing(bounds[0], bounds[1], bounds[2], "(SELECT $4::int)")
         self._followers = f"SELECT ARRAY({page})::{user}[]"
-        self._standings = f"""
+        self._author_stats = f"""
             SELECT _a._n, coalesce(_m.pulled, false), coalesce(_m.pinned, false), _c._followers, {self._rate()}
-            FROM unnest((SELECT $1::{user}[])) WITH ORDINALITY _a (_id, _n)
+            FROM unnest((SELECT $1::{user}[]), (SELECT $2::int8[])) WITH ORDINALITY _a (_id, _known, _n)
             LEFT JOIN LATERAL (SELECT pulled, pinned FROM {sql.modes} WHERE author_id = _a._id LIMIT 1) _m ON true,
             LATERAL (
-                SELECT count(*) AS _followers FROM (
+                SELECT coalesce(_a._known, count(*)) AS _followers FROM (
                     SELECT FROM {sql.follows} WHERE {equals(sql.followee, "_a._id")} AND {sql.counts}
                     ORDER BY {sql.follower}
-                    LIMIT CASE WHEN _m.pulled AND NOT (SELECT $5::bool) THEN 0 ELSE (SELECT $2::int8) END
+                    LIMIT CASE WHEN _a._known IS NOT NULL OR _m.pulled AND NOT (SELECT $6::bool) THEN 0
+                               ELSE (SELECT $3::int8) END
                 ) _
             ) _c,
             LATERAL (
-                SELECT CASE WHEN _c._followers IN (0, (SELECT $2::int8)) THEN 0
-                       ELSE least((SELECT $3::int8) / _c._followers + 1, (SELECT $4::int8)) END AS _most
+                SELECT CASE WHEN _c._followers IN (0, (SELECT $3::int8)) THEN 0
+                       ELSE least((SELECT $4::int8) / _c._followers + 1, (SELECT $5::int8)) END AS _most
             ) _b"""
 
-    async def standings(
-        self, authors: Sequence[Id], *, followers: int, writes: int, posts: int, count_pulled: bool
+    async def author_stats(
+        self,
+        authors: Sequence[Id],
+        *,
+        followers: int,
+        writes: int,
+        posts: int,
+        count_pulled: bool,
+        known_followers: Mapping[Id, int] | None = None,
     ) -> dict[Id, AuthorStats]:
-        """Counting stops at `followers`, and at `posts` or as soon as the product is over `writes`."""
-        limits = (followers, writes, posts, count_pulled)
-        rows = await self._db.row_for_each(self._standings, [(author,) for author in authors], *limits)
+        """Return each author's mode, their followers, and their posts of the last 24 hours.
+
+        The counts stop at `followers` and at `posts`, or as soon as their product is over `writes`. The follows of an
+        author in `known_followers` are not read, and neither are those of a pulled author unless `count_pulled`.
+        """
+        items = [(author, (known_followers or {}).get(author)) for author in authors]
+        rows = await self._db.row_for_each(self._author_stats, items, followers, writes, posts, count_pulled)
         return {author: AuthorStats(*row) for author, row in zip(authors, rows, strict=True)}
 
     async def deliveries(self, ranges: Sequence[Range], count: int) -> list[Delivery | None]:

@@ -1,4 +1,4 @@
-"""A copy of the lanes' committed offsets. Kafka forgets those of a group that is deleted, or empty for a week."""
+"""A copy of the stages' committed offsets. Kafka forgets those of a group that is deleted, or empty for a week."""
 
 from collections.abc import Iterable, Mapping
 
@@ -8,27 +8,33 @@ Partition = tuple[str, int]
 
 
 class OffsetBackups:
-    """One lane reads each topic, so a topic and a partition name a place."""
+    """The `bookmarks` table. One stage reads each topic, so a topic and a partition are enough to name an offset.
 
-    def __init__(self, db: Database, namespace: str) -> None:
+    A team's own `agent` may read any topic, so its offsets are stored under `AGENT:TOPIC`.
+    """
+
+    def __init__(self, db: Database, namespace: str, agent: str | None = None) -> None:
         self._db, self._table = db, f"{quote(namespace)}.bookmarks"
+        self._prefix = f"{agent}:" if agent else ""
 
     async def find(self, partition: Partition) -> int | None:
+        topic, number = partition
         statement = f"SELECT position FROM {self._table} WHERE topic = $1 AND part = $2"
-        position: int | None = await self._db.value(statement, *partition)
+        position: int | None = await self._db.value(statement, self._prefix + topic, number)
         return position
 
     async def save(self, offsets: Mapping[Partition, int]) -> None:
-        """It waits for neither the disk nor a standby: a bookmark that is a little old only repeats some work."""
+        """Store offsets without waiting for the disk or a standby, since an older one only repeats some work."""
         await self._db.rows(
             f"""INSERT INTO {self._table} (topic, part, position)
                 SELECT * FROM unnest($1::text[], $2::int4[], $3::int8[])
                 WHERE set_config('synchronous_commit', 'off', true) IS NOT NULL ORDER BY 1, 2
                 ON CONFLICT (topic, part) DO UPDATE SET position = excluded.position""",
-            [topic for topic, _ in offsets],
+            [self._prefix + topic for topic, _ in offsets],
             [number for _, number in offsets],
             list(offsets.values()),
         )
 
     async def forget(self, topics: Iterable[str]) -> None:
-        await self._db.rows(f"DELETE FROM {self._table} WHERE topic = ANY ($1)", list(topics))
+        """Delete every stage's and every agent's offsets in these topics."""
+        await self._db.rows(f"DELETE FROM {self._table} WHERE split_part(topic, ':', -1) = ANY ($1)", list(topics))

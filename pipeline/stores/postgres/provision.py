@@ -105,10 +105,6 @@ async def execute(db: Database, statements: list[str]) -> None:
             await connection.execute(statement)
 
 
-def slot_statement(settings: Settings) -> str:
-    return f"SELECT pg_create_logical_replication_slot('{settings.namespace}', 'pgoutput')"
-
-
 async def drop_slot(db: Database, name: str) -> None:
     await db.rows("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1", name)
 

@@ -1,13 +1,11 @@
-"""Fanline's own tables: the epoch, authors' modes, paused stages, the heartbeat and settled dead letters."""
+"""The state that all processes share: the epoch, paused stages, how far delivery has come, and the heartbeat."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import asyncpg
 import structlog
 
 from pipeline import metrics
-from pipeline.domain.ids import Id
 from pipeline.errors import FanlineError, Refused
 from pipeline.stores.postgres.database import Database, quote
 from pipeline.stores.postgres.own_schema import FORMAT
@@ -43,8 +41,8 @@ class StateTable:
         self._db, self._namespace, self._rules = db, namespace, rules
         self._schema = quote(namespace)
 
-    async def state(self) -> State:
-        """The state, provided that `init` last ran with this process's rules."""
+    async def read(self) -> State:
+        """Return the state, provided that `init` last ran with this process's rules."""
         try:
             rows = await self._db.rows(f"SELECT * FROM {self._schema}.state")
         except Refused as error:
@@ -93,25 +91,6 @@ class StateTable:
         """It waits for neither the disk nor a standby, since an older figure is always safe."""
         unhurried = "set_config('synchronous_commit', 'off', true) IS NOT NULL"
         await self._db.rows(f"UPDATE {self._schema}.state SET {change} WHERE {unhurried}", value)
-
-    async def change_mode(self, author: Id, *, pulled: bool) -> bool:
-        """Returns the mode then in force, which a pin may have kept as it was."""
-        await self._db.rows(
-            f"""INSERT INTO {self._schema}.modes AS m (author_id, pulled) VALUES ($1, $2)
-                ON CONFLICT (author_id) DO UPDATE SET pulled = $2, changed_at = clock_timestamp()
-                WHERE NOT m.pinned AND m.pulled <> $2""",
-            author,
-            pulled,
-        )
-        return author in await self.pulled_among([author])
-
-    async def pulled_among(self, authors: Sequence[Id]) -> set[Id]:
-        statement = f"SELECT author_id FROM {self._schema}.modes WHERE author_id = ANY ($1) AND pulled"
-        return {row[0] for row in await self._db.rows(statement, authors)}
-
-    async def modes_version(self) -> object:
-        """A value that differs after any change of mode."""
-        return await self._db.value(f"SELECT sum(extract(epoch FROM changed_at)) FROM {self._schema}.modes")
 
     async def beat(self) -> None:
         await self._db.rows(heartbeat_statement(self._namespace))

@@ -7,8 +7,7 @@ from pipeline.ops.gauges import _time_until_late
 from pipeline.ops.health import LaneStatus, Service, Status
 from pipeline.stages import processing
 from pipeline.stores.postgres.state import IS_BEHIND
-from pipeline.topology import lanes
-from tests.support.starter_sites import Sink
+from tests.support.starter_sites import handler_of
 from tests.support.waiting import assert_wait_fails, eventually
 
 
@@ -39,7 +38,9 @@ async def test_the_delivery_time_stops_at_a_post_that_waits(site):
 async def test_our_own_wrong_statement_is_not_waited_out(new_site, statement, monkeypatch):
     site = await new_site(workers=0)
     monkeypatch.setattr(processing, "_MAX_MISMATCHES", 2)
-    stage = lanes(site.settings)["route"].stage("route", site.backend, Sink())
+    handler = handler_of(site, "route")
+    monkeypatch.setattr(handler, "decode", lambda record: record)
+    monkeypatch.setattr(handler, "handle", lambda items: site.postgres.db.rows(statement))
     with pytest.raises(InternalError, match="bug in Fanline") as raised:
-        await processing.retry(stage, lambda: site.backend.db.rows(statement))
+        await processing.process(handler, ["a record"])
     assert raised.value.service == "postgres"

@@ -104,7 +104,7 @@ async def test_a_failure_is_a_problem_that_keeps_its_cause_to_the_log(shared, ge
 
     if path == STREAM:  # an earlier test's event would meet the failure too, and end the server's tail
         await catch_up(shared)
-    monkeypatch.setattr(shared.backend.db, "rows", fail)
+    monkeypatch.setattr(shared.postgres.db, "rows", fail)
     assert "hunter2" not in str(await get(path, 1200, status=status))
 
 

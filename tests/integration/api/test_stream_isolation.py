@@ -87,7 +87,7 @@ async def test_a_gap_resets_open_streams_and_clients_that_resume_from_before_it(
             await next_is_a_post(live)
             before = live.last_id
             (lost,) = await site.post(101)
-            await site.backend.ledger.raise_epoch("a gap")
+            await site.postgres.state.raise_epoch("a gap")
             assert await live.event() == ("reset", {})
             await site.db.execute("DELETE FROM posts WHERE id = $1", int(lost))
             await send(site, PostRemoved(lost, "101", 0))
@@ -106,7 +106,7 @@ async def test_users_are_reset_one_after_another_and_get_posts_meanwhile(site, m
     monkeypatch.setattr(gaps, "MAX_RESETS_A_SECOND", 0.001)
     await site.follow([200, 201], 202)
     async with serving(site.reader) as url, listening(site, url, 200) as one, listening(site, url, 201) as other:
-        await site.backend.ledger.raise_epoch("a gap")
+        await site.postgres.state.raise_epoch("a gap")
         events = {asyncio.ensure_future(live.take(1)): live for live in (one, other)}
         (first,), (second,) = await asyncio.wait(events, return_when=asyncio.FIRST_COMPLETED)
         assert first.result() == [("reset", None)]
@@ -226,7 +226,7 @@ async def test_one_statement_loads_small_posts_first_and_stops_at_its_limit(site
     await site.follow([950, 951], 952)
     await site.db.execute("INSERT INTO blocks VALUES (951, 952)")
     first, second, small = map(int, await insert(site, 952, [100_000, 100_000, 10]))
-    load = LiveItems(site.backend.db, site.backend.sql, ids_only=False).load
+    load = LiveItems(site.postgres.db, site.postgres.queries.sql, ids_only=False).load
     checks = [Check(user, post, True) for user in (950, 951) for post in (first, second, small)]
     passed, items = await load(checks, 50_000)
     assert (passed, list(items)) == ({0, 1, 2}, [small, first])
@@ -252,7 +252,7 @@ async def test_users_take_turns_however_much_one_has_queued():
 
 @given(added=st.lists(st.tuples(st.sampled_from([0, 1, 255, 256, 2**32, 2**56, -1]), st.booleans())))
 def test_seen_posts_are_an_ordered_set(site, added):
-    ids, model = site.backend.layout.post_ids, {}
+    ids, model = site.postgres.queries.layout.post_ids, {}
     seen = SeenPosts(ids)
     for post, sent in added:
         assert (post in seen) == (post in model)

@@ -42,7 +42,7 @@ async def write_what_will_be_lost(site):
     await site.db.execute(SKIP_A_SEGMENT)
     await site.db.execute(f"INSERT INTO {site.name}.modes (author_id, pulled, pinned) VALUES (2, true, true)")
     await site.post(2, 3)
-    await site.backend.ledger.raise_epoch("a test")
+    await site.postgres.state.raise_epoch("a test")
     await site.settle()
     await site.assert_exact(1)
 
@@ -53,7 +53,7 @@ async def replace_primary(site, cluster, server, **options):
 
 
 async def findings(site, check):
-    db = site.backend.db
+    db = site.postgres.db
     found = await doctor.check_slot(db, await describe_server(db), site.settings)
     return [(each.level, each.detail) for each in found if each.check == check]
 

@@ -27,7 +27,7 @@ async def test_a_dump_restored_in_place_needs_only_init(site, tmp_path, part):
     only = ["--schema", site.name] if part == "own schema" else []
     await run("pg_dump", "-Fc", "-f", tmp_path / "dump", *only, site.url)
     await site.post(2, 3)
-    await site.backend.ledger.raise_epoch("a test")
+    await site.postgres.state.raise_epoch("a test")
     await site.wait()
     await site.assert_exact(1)
     await run("pg_restore", "--clean", "--if-exists", "-1", "-d", site.url, tmp_path / "dump")

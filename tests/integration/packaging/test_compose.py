@@ -111,7 +111,9 @@ def test_every_lane_has_a_service_and_every_service_is_scraped(ours):
     (workers,) = jobs["fanline-worker"]["dns_sd_configs"]
     assert workers["port"] == Settings().worker_port
     named = [name for name, service in ours.items() if service["command"][1] == "worker"]
-    assert [name for name, lane in lanes(Settings()).items() if sum(lane.is_among([each]) for each in named) != 1] == []
+    assert [
+        name for name, lane in lanes(Settings()).items() if sum(lane.stage.is_among([each]) for each in named) != 1
+    ] == []
     for lane in named:
         assert ours[lane]["command"] == ["fanline", "worker", lane]
         assert ours[lane]["networks"]["monitoring"]["aliases"] == workers["names"]

@@ -33,6 +33,6 @@ async def test_a_reader_that_is_not_open_says_so(site):
 @pytest.mark.parametrize(("statement", "status"), [("SELEC 1", 500), ("DO $$ BEGIN RAISE admin_shutdown; END $$", 503)])
 async def test_only_an_outage_is_a_503(site, ids, monkeypatch, statement, status):
     for method in ("feed", "page"):
-        monkeypatch.setattr(site.backend.candidates, method, lambda *_: site.backend.db.rows(statement))
+        monkeypatch.setattr(site.postgres.queries.candidates, method, lambda *_: site.postgres.db.rows(statement))
     async with serving(site.reader) as url, site.http.get(f"{url}/v1/users/{ids[0]}/feed") as response:
         assert (response.status, "Retry-After" in response.headers) == (status, status == 503)

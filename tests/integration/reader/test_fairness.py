@@ -34,7 +34,7 @@ async def users(site, ids):
 @asynccontextmanager
 async def held_up(site, monkeypatch, method, user):
     """Keep one user's calls of a statement from finishing. Yields the calls that have begun."""
-    statement, released, begun = getattr(site.backend.candidates, method), asyncio.Event(), []
+    statement, released, begun = getattr(site.postgres.queries.candidates, method), asyncio.Event(), []
 
     async def slow(owner, *args):
         if owner == user:
@@ -42,7 +42,7 @@ async def held_up(site, monkeypatch, method, user):
             await released.wait()
         return await statement(owner, *args)
 
-    monkeypatch.setattr(site.backend.candidates, method, slow)
+    monkeypatch.setattr(site.postgres.queries.candidates, method, slow)
     try:
         yield begun
     finally:
@@ -73,12 +73,12 @@ async def test_cold_reads_of_one_feed_share_a_rebuild(site, users, monkeypatch):
 
 async def test_a_rebuild_that_times_out_leaves_the_cache_on_for_others(site, users, monkeypatch):
     async def time_out(*_):
-        await site.backend.db.rows("SELECT pg_sleep(0.6)")
-        await site.backend.db.rows("DO $$ BEGIN RAISE query_canceled; END $$")
+        await site.postgres.db.rows("SELECT pg_sleep(0.6)")
+        await site.postgres.db.rows("DO $$ BEGIN RAISE query_canceled; END $$")
 
     slow, other = users[:2]
     await site.reader.read(other, limit=5)
-    monkeypatch.setattr(site.backend.candidates, "feed", time_out)
+    monkeypatch.setattr(site.postgres.queries.candidates, "feed", time_out)
     assert (await site.reader.read(slow, limit=5)).source == "database"
     assert (await site.reader.read(other, limit=5)).source == "cache"
 
@@ -89,7 +89,7 @@ async def test_a_muted_author_who_fills_the_cache_costs_one_deeper_rebuild(site,
     for author in (friend, bot):
         await site.follow(user, author)
     if is_pulled:
-        await site.backend.ledger.change_mode(bot, pulled=True)
+        await site.postgres.modes.change_mode(bot, pulled=True)
     posts = await site.post(friend, 10)
     await site.post(bot, 2 * CAP)
     await site.db.execute("INSERT INTO mutes VALUES ($1, $2)", user, bot)

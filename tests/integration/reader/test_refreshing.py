@@ -55,7 +55,7 @@ class Client:
 
     async def commit(self, count=1, age=timedelta()):
         """Insert posts that nothing delivers yet."""
-        now = f"clock_timestamp() + ({self.site.backend.sql.now}::timestamp - now()::timestamp)"
+        now = f"clock_timestamp() + ({self.site.postgres.queries.sql.now}::timestamp - now()::timestamp)"
         insert = (
             f"INSERT INTO posts (author_id, created_at) SELECT $1, {now} - $3::interval FROM generate_series(1, $2)"
         )
@@ -63,9 +63,11 @@ class Client:
 
     async def deliver(self, posts):
         backend = self.site.backend
-        query = f"SELECT {backend.sql.key()} FROM posts p WHERE id::text = ANY ($1) ORDER BY id"
-        entries = [backend.layout.entries.from_key(row[0]) for row in await self.site.db.fetch(query, posts)]
-        await backend.writes.push([Addition(Kind.FEED, [self.user], entry, is_new=True) for entry in entries])
+        query = f"SELECT {backend.postgres.queries.sql.key()} FROM posts p WHERE id::text = ANY ($1) ORDER BY id"
+        entries = [
+            backend.postgres.queries.layout.entries.from_key(row[0]) for row in await self.site.db.fetch(query, posts)
+        ]
+        await backend.cache.writes.push([Addition(Kind.FEED, [self.user], entry, is_new=True) for entry in entries])
         return posts
 
     async def post(self, count=1):
@@ -88,7 +90,7 @@ class Client:
 
     @property
     def listed(self):
-        return cursors.decode(self.newest, self.site.backend.layout.entries).listed
+        return cursors.decode(self.newest, self.site.postgres.queries.layout.entries).listed
 
 
 @pytest.fixture

@@ -40,5 +40,5 @@ async def test_cached_pages_are_stale_while_the_pipeline_is_behind(site, change)
 async def test_a_reader_uses_the_cache_again_after_a_rollback_of_the_rules(site):
     await set_state(site, "rules = 'other', epoch = epoch + 1")
     assert [(await site.reader.read(1, limit=5)).source for _ in range(2)] == ["database"] * 2
-    await set_state(site, f"rules = '{site.backend.layout.rules}', epoch = epoch + 1")
+    await set_state(site, f"rules = '{site.postgres.queries.layout.rules}', epoch = epoch + 1")
     assert [(await site.reader.read(1, limit=5)).source for _ in range(3)][-1] == "cache"

@@ -144,16 +144,16 @@ async def test_a_replica_is_not_read(site, servers):
         async with FeedReader(site.settings) as new:
             assert (await new.read(1)).source == "database"
             with pytest.raises(Refused, match="replica"):
-                await new.backend.redis.run([("GET", "key")])
+                await new.backend.cache.client.run([("GET", "key")])
         with pytest.raises(Refused, match="replica"):
-            await site.backend.redis.meet_servers()
+            await site.cache.client.meet_servers()
         assert (await site.reader.read(1)).source == "database"
 
 
 async def test_an_error_from_postgres_is_not_blamed_on_redis(site):
     await site.db.execute(f"ALTER TABLE {site.name}.redis_claim RENAME TO gone")
     with pytest.raises(Unavailable) as caught:
-        await site.backend.redis.run([WRITE])
+        await site.cache.client.run([WRITE])
     await site.db.execute(f"ALTER TABLE {site.name}.gone RENAME TO redis_claim")
     assert caught.value.service == "postgres"
 

@@ -15,7 +15,7 @@ from pipeline.stores.redis.keys import Kind
 async def lose_a_post(scene):
     await scene.catch_up()
     backend = scene.reader.backend
-    assert await backend.redis.redis.rpop(backend.keys.one(Kind.FEED, FIRST_READER))
+    assert await backend.cache.client.redis.rpop(backend.cache.keys.one(Kind.FEED, FIRST_READER))
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ async def have_one_of_each(site, reader, author, server, **request):
     await site.post(author, 40)
     await site.produce("cleanup", (None, b"junk"))
     await site.wait()
-    await site.backend.writes.drop(Kind.FEED, [reader])
+    await site.cache.writes.drop(Kind.FEED, [reader])
     async with site.http.get(f"{url}?limit=100", **request) as response:
         assert response.ok
     return line

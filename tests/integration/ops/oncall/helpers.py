@@ -29,7 +29,7 @@ async def printed(site, *args, code=0, **variables):
 
 
 async def lose(site, owner, post, kind=Kind.FEED):
-    key, entries = site.key(owner, kind), site.backend.layout.entries
+    key, entries = site.key(owner, kind), site.postgres.queries.layout.entries
     (entry,) = [each for each in await site.redis.lrange(key, 1, -1) if str(entries.post_id(each)) == post]
     await site.redis.lrem(key, 0, entry)
 

@@ -41,7 +41,7 @@ async def test_what_a_feed_need_not_hold_is_no_hole(site, cast):
     await lose(site, cast.reader, post)
     found = await Comparison(site.backend).run([cast.reader, cast.reader + 10])
     await site.db.execute("DELETE FROM posts WHERE id = $1", int(post))
-    await site.backend.ledger.change_mode(cast.star, pulled=True)
+    await site.postgres.modes.change_mode(cast.star, pulled=True)
     assert (found.compared, found.holes) == ([cast.reader], set())
 
 
@@ -80,7 +80,7 @@ async def test_outdated_feeds_are_skipped_and_others_taken_in_their_place(new_si
     site = await new_site(workers=0)
     await site.follow(range(1, 31), 99)
     await site.assert_exact(*range(1, 31))
-    await site.backend.ledger.raise_epoch("a test")
+    await site.postgres.state.raise_epoch("a test")
     await site.assert_exact(1, 2)
     found = await audit.audit(site.backend, audit.Options(30, False, 60), lambda done, total: None)
     assert (found.audited, found.skipped) == (2, 28)

@@ -3,10 +3,10 @@ from tests.support.waiting import eventually
 
 
 async def test_a_pin_holds_either_mode_until_it_is_released(site, cast):
-    version = await site.backend.ledger.modes_version()
+    version = await site.postgres.modes.version()
     assert (await report(site, "pin", cast.author, "pull"))["pinned"]
     assert f"fanline unpin {cast.star}" in await printed(site, "pin", cast.star, "push")
-    assert await site.backend.ledger.modes_version() != version
+    assert await site.postgres.modes.version() != version
     await site.post(cast.author, 2)
     pushed = await site.post(cast.star, 2)
     await site.wait()

@@ -115,4 +115,4 @@ async def test_a_pooler_whose_login_is_not_the_role(with_role):
         checks = {each.check: each for each in (await examine(site.settings)).checks}
         assert checks["privileges"].detail == f"{role} reads every mapped column and every row"
         refusing = pooled.replace("tenant-7", f"{role}.project")
-        assert await role_behind(site.backend.db, refusing, f"{role}.project") == (role, role)
+        assert await role_behind(site.postgres.db, refusing, f"{role}.project") == (role, role)

@@ -98,13 +98,13 @@ async def test_an_upgrade_keeps_pins_and_pauses_and_grants_the_new_tables(new_si
 
     site.config = ""
     await site.init()
-    state = await site.backend.ledger.state()
+    state = await site.postgres.state.read()
     assert (state.format, state.paused, state.epoch_reason == "the rules changed") == (
         own_schema.FORMAT,
         ["bulk"],
         False,
     )
-    assert await Controls(site.backend.db, name).count_modes() == (1, 1)
+    assert await Controls(site.postgres.db, name).count_modes() == (1, 1)
     assert await site.walk(1) == posts
     for table in own_schema.TABLES:
         assert await site.db.fetchval("SELECT has_table_privilege('pg_monitor', $1, 'DELETE')", f"{name}.{table}")
@@ -153,5 +153,5 @@ async def test_status_names_a_process_whose_mapping_differs(new_site):
     await eventually(lambda: site.db.fetchval(f"SELECT count(*) = 1 FROM {table}"))
 
     await site.db.execute(f"DROP TABLE {table}")
-    await site.backend.report_as("reader")
+    await site.postgres.report_as("reader")
     assert await site.walk(1) == posts

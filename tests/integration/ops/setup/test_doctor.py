@@ -63,7 +63,7 @@ async def test_a_healthy_site_exits_0_and_a_missing_index_exits_1_with_its_state
 async def test_which_indexes_serve(site, index, serves):
     await site.db.execute(f"DROP INDEX posts_by_author; CREATE INDEX posts_by_author ON posts {index}")
     try:
-        (finding,) = await check_indexes(site.backend.db, site.backend.layout)
+        (finding,) = await check_indexes(site.postgres.db, site.postgres.queries.layout)
     finally:
         (usual,) = [line for line in STARTER.splitlines() if "posts_by_author" in line]
         await site.db.execute(f"DROP INDEX posts_by_author; {usual}")
@@ -73,15 +73,15 @@ async def test_which_indexes_serve(site, index, serves):
 async def test_every_partition_needs_its_index(site, monkeypatch):
     await site.db.execute(f'{test_shapes.SCHEMA} CREATE INDEX ON even ("to", "from")')
     monkeypatch.setattr(site, "config", test_shapes.CONFIG)
-    layout = await resolve(site.backend.db, site.settings.mapping)
-    found = await check_indexes(site.backend.db, layout)
+    layout = await resolve(site.postgres.db, site.settings.mapping)
+    found = await check_indexes(site.postgres.db, layout)
     assert [each.detail.partition(",")[0] for each in found] == [
         "none for posts by author",
         "none for follows by followee",
     ]
     for each in found:
         await site.db.execute(*each.fixes)
-    assert [each.level for each in await check_indexes(site.backend.db, layout)] == ["ok"]
+    assert [each.level for each in await check_indexes(site.postgres.db, layout)] == ["ok"]
 
 
 async def test_drift_is_found_and_init_mends_it(site):

@@ -89,10 +89,10 @@ async def test_doctor_accepts_the_partial_index_and_explains_the_trades(site):
     diagnosis = await examine(site.settings, 30)
     assert diagnosis.healthy, diagnosis
     assert {fix for each in diagnosis.checks if not each.check.startswith("redis") for fix in each.fixes} == {
-        'ALTER TABLE "public"."statuses" REPLICA IDENTITY FULL',
-        'ALTER TABLE "public"."follows" REPLICA IDENTITY FULL',
-        'CREATE INDEX CONCURRENTLY ON "public"."blocks" ("target_account_id", "account_id")',
-        'CREATE INDEX CONCURRENTLY ON "public"."mutes" ("target_account_id", "account_id")',
+        'ALTER TABLE "public"."statuses" REPLICA IDENTITY FULL;',
+        'ALTER TABLE "public"."follows" REPLICA IDENTITY FULL;',
+        'CREATE INDEX CONCURRENTLY ON "public"."blocks" ("target_account_id", "account_id");',
+        'CREATE INDEX CONCURRENTLY ON "public"."mutes" ("target_account_id", "account_id");',
     }
 
 
@@ -115,18 +115,18 @@ async def test_sql_reads_few_pages_however_much_strangers_wrote(new_site, loud_a
     )
     await site.init()
     backend, statements = site.backend, []
-    rows = backend.db.rows
+    rows = backend.postgres.db.rows
 
     async def noting(statement, *args):
         statements.append((statement, args))
         return await rows(statement, *args)
 
-    monkeypatch.setattr(backend.db, "rows", noting)
+    monkeypatch.setattr(backend.postgres.db, "rows", noting)
     assert await site.walk(1, limit=20) == [str(n) for n in range(30, 0, -1)]
-    assert len(await backend.candidates.page(3, START, 20)) == 20
-    await backend.candidates.timelines([2, 10], 16)
-    await backend.audiences.standings([2], followers=11, writes=1000, posts=1000, count_pulled=True)
-    assert await backend.audiences.followers(2, 0, 2**62, 5) == [1, 2]
+    assert len(await backend.postgres.queries.candidates.page(3, START, 20)) == 20
+    await backend.postgres.queries.candidates.timelines([2, 10], 16)
+    await backend.postgres.queries.audiences.author_stats([2], followers=11, writes=1000, posts=1000, count_pulled=True)
+    assert await backend.postgres.queries.audiences.followers(2, 0, 2**62, 5) == [1, 2]
 
     measured = [each for each in statements if "statuses" in each[0] or "follows" in each[0]]
     assert len(measured) >= 6

@@ -67,7 +67,7 @@ async def test_columns_that_the_mapping_does_not_name_cost_no_rebuild(site):
     )
     await assert_delivers(site)
     assert await site.epoch() == epoch
-    assert await may_exist(site.backend.db, site.backend.sql, 1)
+    assert await may_exist(site.postgres.db, site.postgres.queries.sql, 1)
 
 
 async def test_ids_and_a_field_grow_to_bigint(site):

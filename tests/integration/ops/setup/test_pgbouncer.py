@@ -76,7 +76,7 @@ async def test_concurrent_reads_are_exact(new_site):
         assert await site.is_pulled(20)
         assert (await site.reader.read(1, limit=3)).source == "cache"
         assert (await examine(site.settings, 30)).healthy
-        backends = await asyncio.gather(*(site.backend.db.value("SELECT pg_backend_pid()") for _ in range(40)))
+        backends = await asyncio.gather(*(site.postgres.db.value("SELECT pg_backend_pid()") for _ in range(40)))
         assert len(set(backends)) <= SERVERS
         assert not [line for line in site.workers[0].log.splitlines() if "prepared statement" in line]
 

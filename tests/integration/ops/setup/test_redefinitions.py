@@ -109,7 +109,7 @@ async def test_a_change_while_nothing_ran_raises_the_epoch(new_site):
     async def epoch_at_start():
         backend = await Backend.open(site.settings)
         try:
-            return (await backend.ledger.state()).epoch
+            return (await backend.postgres.state.read()).epoch
         finally:
             await backend.close()
 

@@ -61,7 +61,7 @@ async def test_from_init_to_uninstall(site):
     assert await problems(site) == {}
     for forbidden in ("SELECT private_key FROM accounts", "DELETE FROM statuses"):
         with pytest.raises(FanlineError, match="permission denied"):
-            await site.backend.db.rows(forbidden)
+            await site.postgres.db.rows(forbidden)
 
     await site.db.execute("ALTER TABLE blocks ENABLE ROW LEVEL SECURITY")
     with pytest.raises(FanlineError, match="row-level security"):

@@ -6,7 +6,12 @@ _RANGE = b'{"type":"chunk","post_id":"1","announce":false,"size":1,"first":"1","
 
 MESSAGES = {
     "route": [_CHANGED],
-    "classify": [_CHANGED],
+    "classify": [_CHANGED, b'{"type":"followers-changed","author_id":"2","gained":3,"lost":1,"version":1,"at":1}'],
+    "imports": [
+        _CHANGED.replace(b'"new"', b'"old"'),
+        _RANGE,
+        b'{"type":"author-imported","author_id":"2","first":null,"last":null,"version":1,"at":1}',
+    ],
     "celebrity": [_CHANGED],
     "deliver": [_CHUNK],
     "bulk": [_CHUNK, _RANGE],

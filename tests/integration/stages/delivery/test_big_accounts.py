@@ -4,9 +4,8 @@ import asyncio
 import time
 
 from pipeline.stages.processing import process
-from pipeline.topology import lanes
 from schemas.topics import Topic
-from tests.support.starter_sites import Sink, first_page
+from tests.support.starter_sites import first_page, handler_of
 
 
 async def test_chunks_that_outlive_their_post_write_nothing(site, ids):
@@ -20,19 +19,19 @@ async def test_chunks_that_outlive_their_post_write_nothing(site, ids):
     await site.db.execute("UPDATE posts SET deleted_at = now() WHERE id = $1", int(deleted))
     await site.wait()
 
-    await process(lanes(site.settings)["bulk"].stage("bulk", site.backend, Sink()), await site.records(Topic.BULK))
+    assert await process(handler_of(site, "bulk"), await site.records(Topic.BULK)) == []
 
     assert [await site.stored(user) for user in followers] == [[kept]] * len(followers)
 
 
 async def test_a_crowd_of_readers_shares_each_fetch_of_a_timeline(site, cast, monkeypatch):
-    fetch, fetches = site.backend.windows.timelines, []
+    fetch, fetches = site.cache.lists.timelines, []
 
     async def counted(authors):
         fetches.append(authors)
         return await fetch(authors)
 
-    monkeypatch.setattr(site.backend.windows, "timelines", counted)
+    monkeypatch.setattr(site.cache.lists, "timelines", counted)
     (post,) = await site.post(cast.star)
     await site.settle()
     started = time.monotonic()

@@ -26,7 +26,7 @@ def schema(posts, stranger):
 
 async def costliest(site, monkeypatch, work):
     """The most buffers that any one statement of `work` touches, and that statement."""
-    rows, plans = site.backend.db.rows, []
+    rows, plans = site.postgres.db.rows, []
 
     async def explained(statement, *args):
         if "posts" in statement:
@@ -35,7 +35,7 @@ async def costliest(site, monkeypatch, work):
         return await rows(statement, *args)
 
     with monkeypatch.context() as patch:
-        patch.setattr(site.backend.db, "rows", explained)
+        patch.setattr(site.postgres.db, "rows", explained)
         await work
     return max(plans)
 
@@ -51,9 +51,9 @@ async def three_pages(site, user):
 
 
 async def fan_out(site):
-    await site.backend.candidates.timelines([QUIET, LOUD], 13)
-    await site.backend.audiences.standings([QUIET], followers=5, writes=1000, posts=1000, count_pulled=True)
-    await site.backend.audiences.deliveries([Range(1, 0, 10)], 5)
+    await site.postgres.queries.candidates.timelines([QUIET, LOUD], 13)
+    await site.postgres.queries.audiences.author_stats([QUIET], followers=5, writes=1000, posts=1000, count_pulled=True)
+    await site.postgres.queries.audiences.deliveries([Range(1, 0, 10)], 5)
 
 
 @pytest.mark.timeout(600)

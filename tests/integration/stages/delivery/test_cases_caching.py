@@ -9,7 +9,7 @@ from pipeline.stores.kafka.producer import Producer
 from pipeline.stores.redis.keys import Keys, Kind
 from pipeline.topology import lanes
 from schemas.topics import Topic
-from tests.support.starter_sites import first_page, keys_of, messages, without_stage
+from tests.support.starter_sites import first_page, handler_of, keys_of, messages, without_stage
 from tests.support.waiting import eventually
 
 
@@ -60,7 +60,7 @@ async def test_a_reader_killed_during_a_rebuild_delays_nobody(site, cast):
         await asyncio.gather(request, return_exceptions=True)
     await site.post(cast.ann)
     await site.wait()
-    assert not (await site.backend.windows.feeds([cast.reader]))[0].window.complete
+    assert not (await site.cache.lists.feeds([cast.reader]))[0].window.complete
     await site.assert_exact(cast.reader)
     assert await first_page(site, cast.reader) == await site.expected(cast.reader)
 
@@ -85,11 +85,11 @@ async def test_users_who_never_read_cost_no_keys_on_any_path(site, ids):
         await site.db.execute("DELETE FROM posts WHERE id = $1", int(doomed))
         assert await site.is_pulled(author) == pulled
     await site.db.execute("INSERT INTO posts (author_id, created_at) VALUES ($1, now() + '1 day')", author)
-    outbox = Producer(site.settings)
+    producer = Producer(site.settings)
     for lane in lanes(site.settings).values():
         if records := await site.records(lane.topics[0].removeprefix(f"{site.name}.")):
-            await process(lane.stage(lane.name, site.backend, outbox, replaying=True), records)
-    await outbox.close()
+            await process(handler_of(site, lane.name, producer, replaying=True), records)
+    await producer.close()
     await site.wait()
     for key in await keys_of(site):
         assert int(Keys.owner(key.encode())) not in ids and await site.redis.ttl(key) > 0

@@ -92,7 +92,7 @@ async def test_a_follow_brings_the_authors_posts_and_an_unfollow_takes_them_out(
         await site.unfollow(user, author)
     await site.wait()
     assert await site.stored(user) == bobs
-    assert (await site.backend.windows.feeds([user]))[0].pulled == []
+    assert (await site.cache.lists.feeds([user]))[0].pulled == []
 
 
 async def test_a_new_follow_is_pulled_until_its_posts_are_copied(site, ids):
@@ -103,7 +103,7 @@ async def test_a_new_follow_is_pulled_until_its_posts_are_copied(site, ids):
     await site.assert_exact(user)
 
     async def pull_list():
-        return (await site.backend.windows.feeds([user]))[0].pulled
+        return (await site.cache.lists.feeds([user]))[0].pulled
 
     assert (await site.fanline("pause", "backfill")).code == 0
     try:
@@ -136,7 +136,7 @@ async def test_windows_stay_within_the_default_cap_and_compact(stack, tmp_path):
 
 
 async def test_a_read_after_the_epoch_rose_does_not_share_an_earlier_fetch(site, cast, monkeypatch):
-    fetch, fetched, released = site.backend.windows.timelines, asyncio.Event(), asyncio.Event()
+    fetch, fetched, released = site.cache.lists.timelines, asyncio.Event(), asyncio.Event()
 
     async def slow_at_first(authors):
         windows = await fetch(authors)
@@ -145,11 +145,11 @@ async def test_a_read_after_the_epoch_rose_does_not_share_an_earlier_fetch(site,
             await released.wait()
         return windows
 
-    monkeypatch.setattr(site.backend.windows, "timelines", slow_at_first)
+    monkeypatch.setattr(site.cache.lists, "timelines", slow_at_first)
     timelines, authors = Timelines(site.backend, Budget(4)), [str(cast.star).encode()]
     earlier = asyncio.ensure_future(timelines.get(authors, 0))
     await fetched.wait()
-    await site.backend.ledger.raise_epoch("a record was dead-lettered")
+    await site.postgres.state.raise_epoch("a record was dead-lettered")
     epoch = await site.epoch()
     later = asyncio.ensure_future(timelines.get(authors, epoch))
     released.set()

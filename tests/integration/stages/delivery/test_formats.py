@@ -7,13 +7,13 @@ import msgspec
 import pytest
 
 from pipeline.errors import FanlineError
-from pipeline.stages.processing import attempt
+from pipeline.stages.processing import process
 from pipeline.stores.redis.keys import Kind
 from pipeline.stores.redis.writes import Addition
 from pipeline.topology import lanes
 from schemas.messages import AuthorCounted, Decoder
 from tests.integration.stages.delivery.samples import MESSAGES, STANDING
-from tests.support.starter_sites import Sink, first_page, open_site
+from tests.support.starter_sites import first_page, handler_of, open_site
 from tests.support.waiting import eventually
 
 # Posts 3, 2 and 1, all of 2020-01-01, and cursors after post 3, and between posts 3 and 1.
@@ -42,10 +42,10 @@ def record(lane, value):
 @pytest.mark.parametrize("name", MESSAGES)
 async def test_messages_are_handled_and_a_later_format_stops_the_worker(site, name):
     lane = lanes(site.settings)[name]
-    stage = lane.stage(name, site.backend, Sink())
-    assert await attempt(stage, [record(lane, value) for value in MESSAGES[name]]) == []
+    stage = handler_of(site, name)
+    assert await process(stage, [record(lane, value) for value in MESSAGES[name]]) == []
     with pytest.raises(FanlineError, match=r"format version 99.*Upgrade"):
-        await attempt(stage, [record(lane, MESSAGES[name][0].replace(b'"version":1', b'"version":99'))])
+        await process(stage, [record(lane, MESSAGES[name][0].replace(b'"version":1', b'"version":99'))])
 
 
 def test_the_classifiers_table_opens():
@@ -54,7 +54,7 @@ def test_the_classifiers_table_opens():
 
 
 async def test_windows_are_served_as_they_are(site):
-    token, epoch = bytes.fromhex(site.backend.layout.rules) + b"8 random", (await site.epoch()).to_bytes(8)
+    token, epoch = bytes.fromhex(site.postgres.queries.layout.rules) + b"8 random", (await site.epoch()).to_bytes(8)
     for key, marker, members in [
         ("f1:{1}:1", b"C" + token + epoch, {ENTRIES[2]: -77, ENTRIES[0]: 0}),
         ("p1:{1}:1", b"B" + token + bytes(8), {b"9": 0}),
@@ -67,16 +67,16 @@ async def test_windows_are_served_as_they_are(site):
 
 
 async def test_windows_take_writes_and_keep_their_floor(site):
-    token, epoch = bytes.fromhex(site.backend.layout.rules) + b"8 random", (await site.epoch()).to_bytes(8)
+    token, epoch = bytes.fromhex(site.postgres.queries.layout.rules) + b"8 random", (await site.epoch()).to_bytes(8)
     await site.redis.zadd(site.key(5, Kind.TIMELINE), {b"C" + token + epoch + ENTRIES[2]: MARKER_SCORE, ENTRIES[1]: 0})
     await site.redis.expire(site.key(5, Kind.TIMELINE), 600)
-    assert await site.backend.writes.push([Addition(Kind.TIMELINE, [4, 5], ENTRIES[0], is_new=True)]) == [[5]]
-    (window,) = await site.backend.windows.timelines([5])
+    assert await site.cache.writes.push([Addition(Kind.TIMELINE, [4, 5], ENTRIES[0], is_new=True)]) == [[5]]
+    (window,) = await site.cache.lists.timelines([5])
     assert (window.complete, window.floor, window.entries) == (True, ENTRIES[2], ENTRIES[:2])
 
 
 async def test_windows_in_lists_are_served_as_they_are(site):
-    token, epoch = bytes.fromhex(site.backend.layout.rules) + b"8 random", (await site.epoch()).to_bytes(8)
+    token, epoch = bytes.fromhex(site.postgres.queries.layout.rules) + b"8 random", (await site.epoch()).to_bytes(8)
     await site.db.execute("INSERT INTO users (id) VALUES (6); INSERT INTO follows VALUES (6, 2), (6, 9)")
     await site.redis.rpush(f"{site.name}:f1:{{6}}:6", b"C" + token + epoch + b"rev.", *ENTRIES, ENTRIES[0])
     await site.redis.rpush(f"{site.name}:p1:{{6}}:6", b"B" + token + bytes(12))

@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.errors import FanlineError
-from pipeline.stages.processing import attempt
+from pipeline.stages.processing import process
 from pipeline.topology import lanes
 from schemas import debezium
 from schemas.errors import BadRecord
 from tests.integration.stages.delivery.samples import MESSAGES
-from tests.support.starter_sites import Sink, open_site
+from tests.support.starter_sites import handler_of, open_site
 
 SOURCE = {"txId": 3, "ts_ms": 1}
 POST = {"id": 1, "author_id": 2, "created_at": "2027-01-01T00:00:00Z", "is_private": False, "deleted_at": None}
@@ -69,7 +69,7 @@ async def site(stack, tmp_path_factory):
 @pytest.mark.parametrize("name", ["posts", "follows", *MESSAGES])
 async def test_no_record_crashes_a_stage(site, name):
     lane, random, outcomes = lanes(site.settings)[name], Random(name), set()
-    stage = lane.stage(name, site.backend, Sink())
+    stage = handler_of(site, name)
     captured = {"posts": changes({"id": 1}, POST), "follows": changes(FOLLOW, FOLLOW)}
     samples = captured.get(name) or [("2", json.loads(message)) for message in MESSAGES[name]]
     for _ in range(1500 if name in captured else 300):
@@ -78,7 +78,7 @@ async def test_no_record_crashes_a_stage(site, name):
         record = SimpleNamespace(topic=lane.topics[0], partition=0, offset=0, timestamp=1, headers=())
         record.key, record.value = encoded(key), encoded(value)
         try:
-            rejected = await attempt(stage, [record])
+            rejected = await process(stage, [record])
         except FanlineError as error:
             assert "Upgrade this worker" in str(error)
         else:

@@ -6,13 +6,13 @@ import signal
 import pytest
 from jsonschema import validate
 
-from pipeline.stages.announcing import News, announce
-from pipeline.stages.deliver import Deliver
+from pipeline.stages.announcing import Announcement, announce
 from pipeline.stores.kafka.producer import Producer
 from schemas.documents import FOLDER
 from schemas.events import EVENTS, MAX_USER_IDS
 from schemas.topics import Topic
 from tests.faults.looking import has_committed
+from tests.support.starter_sites import handler_of
 from tests.support.waiting import eventually
 
 
@@ -146,7 +146,7 @@ async def test_a_crash_between_redis_and_kafka_loses_no_event_and_a_repeat_has_t
         async def send(self, records):
             raise SystemError
 
-    stage = Deliver("deliver", site.backend, Dying())
+    stage = handler_of(site, "deliver", Dying())
     with pytest.raises(SystemError):
         await stage.handle([stage.decode(chunk)])
     assert await site.stored(310) == [post]
@@ -156,9 +156,9 @@ async def test_a_crash_between_redis_and_kafka_loses_no_event_and_a_repeat_has_t
     await site.start_worker()
     await site.wait()
     assert told(await events_by(site, 300)) == [310, 311]
-    stage.out = Producer(site.settings)
+    stage.sender = Producer(site.settings)
     await stage.handle([stage.decode(chunk)])
-    await stage.out.close()
+    await stage.sender.close()
     records = [each for each in await site.records(Topic.FEED_UPDATES) if json.loads(each.value).get("post_id") == post]
     assert (len(records), len({dict(each.headers)["ce_id"] for each in records})) == (4, 2)
 
@@ -167,7 +167,9 @@ async def test_a_large_chunk_is_announced_in_bounded_events(shared):
     await shared.add_users([400])
     (post,) = await shared.post(400)
     users = list(range(10_000, 10_001 + 2 * MAX_USER_IDS))
-    records = await announce(shared.backend, [News(int(post), None, users)], replaying=False)
+    records = await announce(
+        shared.postgres.queries, shared.name, [Announcement(int(post), None, users)], replaying=False
+    )
     lists = [json.loads(each.value)["user_ids"] for each in records]
     assert [len(each) for each in lists] == [MAX_USER_IDS, MAX_USER_IDS, 1]
     assert [int(user) for each in lists for user in each] == users

@@ -131,7 +131,7 @@ async def test_a_draft_is_forgotten_after_90_days_and_one_published_during_a_gap
             UPDATE posts SET is_private = false WHERE id = {recent};
             ALTER PUBLICATION {site.name} ADD TABLE posts"""
     )
-    await site.backend.ledger.raise_epoch("a gap")
+    await site.postgres.state.raise_epoch("a gap")
     assert await eventually(blog.events) == [recent]
     await blog.update("is_private = false")
     await site.wait()

@@ -1,0 +1,31 @@
+"""A process's access to the cache in Redis."""
+
+from pipeline.config.settings import Settings
+from pipeline.stores.postgres.redis_servers import RedisServers
+from pipeline.stores.postgres.store import PostgresStore
+from pipeline.stores.redis.cached_lists import CachedLists
+from pipeline.stores.redis.client import RedisClient
+from pipeline.stores.redis.keys import Keys
+from pipeline.stores.redis.writes import CacheWrites
+
+
+class Cache:
+    """The cached feeds and timelines. Readers use `lists`, and workers use `writes`.
+
+    It connects on first use, so Redis may be down. It needs Postgres, which records the servers that hold the cache.
+    """
+
+    def __init__(self, settings: Settings, postgres: PostgresStore, *, timeout: float = 5) -> None:
+        self.client = RedisClient(
+            settings.address("redis_url"),
+            cluster=settings.redis_cluster,
+            timeout=timeout,
+            meet=RedisServers(postgres.db, settings.namespace).meet,
+        )
+        self.keys = Keys(settings.namespace)
+        rules = postgres.queries.layout.rules
+        self.lists = CachedLists(self.client, self.keys, cap=settings.feed_cap, ttl=settings.feed_ttl, rules=rules)
+        self.writes = CacheWrites(self.client, self.keys, settings.feed_cap)
+
+    async def aclose(self) -> None:
+        await self.client.close()
