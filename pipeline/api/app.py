@@ -28,7 +28,7 @@ def create_app(reader: FeedReader) -> web.Application:
     async def problems() -> list[str]:
         """Redis is not needed to be ready: without it, reads come from SQL."""
         try:
-            await reader.backend.postgres.state.read()
+            await reader.postgres.state.read()
         except FanlineError:
             return ["Postgres is unavailable, or was set up with other rules. Run `fanline doctor`."]
         return []

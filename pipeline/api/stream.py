@@ -92,7 +92,7 @@ def add_streams(app: web.Application) -> None:
 
 async def _stream(request: web.Request) -> web.StreamResponse:
     app = request.app
-    user = app[READER].backend.postgres.queries.layout.user_ids.parse_given(request.match_info["id"], "user id")
+    user = app[READER].postgres.queries.layout.user_ids.parse_given(request.match_info["id"], "user id")
     ids_only = choice(request, "fields", "all", "ids") == "ids"
     last = request.headers.get("Last-Event-ID") or request.query.get("last_event_id")
     since = resume_tokens.decode(last) if last else None

@@ -74,7 +74,7 @@ async def rebuild(backend: Backend, users: list[Id], progress: Progress, *, rate
 
 async def rebuild_feed(backend: Backend, user: Id) -> list[Id]:
     """Returns the authors whose timelines the feed merges."""
-    await build_feed(backend, user, (await backend.cache.lists.feeds([user]))[0])
+    await build_feed(backend.postgres, backend.cache.lists, user, (await backend.cache.lists.feeds([user]))[0])
     (feed,) = await backend.cache.lists.feeds([user])
     merged = feed.pulled if feed and len(feed.pulled) <= MAX_PULLED else []
     return pulled_authors(merged, backend.postgres.queries.layout.user_ids)
@@ -82,4 +82,8 @@ async def rebuild_feed(backend: Backend, user: Id) -> list[Id]:
 
 async def rebuild_timelines(backend: Backend, authors: Sequence[Id]) -> None:
     for some in slices(authors, _TIMELINES_AT_ONCE):
-        await build_timelines(backend, dict(zip(some, await backend.cache.lists.timelines(some), strict=True)))
+        await build_timelines(
+            backend.postgres,
+            backend.cache.lists,
+            dict(zip(some, await backend.cache.lists.timelines(some), strict=True)),
+        )

@@ -24,8 +24,9 @@ from pipeline.reader.suggestions import Suggestions
 from pipeline.reader.walk import Walk
 from pipeline.reader.walker import Walker
 from pipeline.retry import warn_throttled
-from pipeline.stores.backend import Backend
+from pipeline.stores.cache import Cache
 from pipeline.stores.postgres.hydration import MAX_PAGE_BYTES, Hydration
+from pipeline.stores.postgres.store import PostgresStore
 
 Order = Literal["newest", "ranked"]
 
@@ -52,8 +53,11 @@ class FeedReader:
             raise UsageError("this FeedReader is already open. Share it as it is, or make another.")
         budget = self.settings.database_budget
         connections = budget + 2 * BATCHES_AT_ONCE + SINGLES_AT_ONCE + _LIVE_CONNECTIONS + 1
-        backend = await Backend.open(self.settings, connections=connections, postgres_timeout=10, redis_timeout=1)
-        self.backend, self.budget = backend, Budget(budget)
+        self.settings.address("postgres_url")  # a missing address is reported before anything connects
+        self.settings.address("redis_url")
+        self.postgres = await PostgresStore.open(self.settings, connections=connections, timeout=10)
+        self.cache = Cache(self.settings, self.postgres, timeout=1)
+        self.budget = Budget(budget)
         self.hydrators: dict[bool, Hydrator] = {}
         self._singles, self._memory = Budget(SINGLES_AT_ONCE), ByteBudget()
         try:
@@ -61,10 +65,10 @@ class FeedReader:
             await self._suggestions.check()
             state = await self.hydrators[True].hydration.state()
         except BaseException:
-            await backend.close()
+            await self._close()
             raise
-        self._walker = Walker(backend, self.budget, self._memory, self.hydrators)
-        self._refresher = Refresher(self._walker, backend.postgres.queries.layout.entries, state.delivered_until)
+        self._walker = Walker(self.postgres, self.cache.lists, self.budget, self._memory, self.hydrators)
+        self._refresher = Refresher(self._walker, self.postgres.queries.layout.entries, state.delivered_until)
         self._loop = asyncio.get_running_loop()
         self._watching = asyncio.create_task(self._watch(state.delivered_until))
         return self
@@ -74,7 +78,11 @@ class FeedReader:
         self._loop = None
         self._watching.cancel()
         await asyncio.wait([self._watching])
-        await self.backend.close()
+        await self._close()
+
+    async def _close(self) -> None:
+        await self.postgres.aclose()
+        await self.cache.aclose()
 
     async def read(
         self,
@@ -111,7 +119,7 @@ class FeedReader:
         return await counted(self._newest(user, limit, cursor, None, ids_only, MAX_POOL_BYTES))
 
     def _pool_size(self, id_bytes: int) -> int:
-        return min(self.settings.ranking_pool, id_bytes // self.backend.postgres.queries.layout.post_ids.width)
+        return min(self.settings.ranking_pool, id_bytes // self.postgres.queries.layout.post_ids.width)
 
     def _check_loop(self) -> None:
         if self._loop is None:
@@ -123,7 +131,7 @@ class FeedReader:
             )
 
     def _checked(self, user_id: Id | str, limit: int, most: int) -> Id:
-        user = self.backend.postgres.queries.layout.user_ids.parse_given(user_id, "user id")
+        user = self.postgres.queries.layout.user_ids.parse_given(user_id, "user id")
         if type(limit) is not int or not 1 <= limit <= most:
             raise BadInput(f"the limit must be a whole number from 1 to {most}, not {limit!r:.40}")
         return user
@@ -139,12 +147,12 @@ class FeedReader:
     async def _newest(
         self, user: Id, limit: int, cursor: str | None, newer_than: str | None, ids_only: bool, max_bytes: int
     ) -> Page:
-        span = cursors.span_of(cursor, newer_than, self.backend.postgres.queries.layout.entries)
+        span = cursors.span_of(cursor, newer_than, self.postgres.queries.layout.entries)
         walk, source, newest = await self._walk(user, span, limit, newer_than, ids_only, max_bytes)
         return Page(list(walk.found.values()), walk.rest and cursors.encode(walk.rest), newest, source)
 
     async def _ranked(self, user: Id, limit: int, cursor: str | None, newer_than: str | None, ids_only: bool) -> Page:
-        entries = self.backend.postgres.queries.layout.entries
+        entries = self.postgres.queries.layout.entries
         if cursor is None:
             place = ranked_cursor.Place([], cursors.span_of(None, newer_than, entries))
         else:
@@ -159,12 +167,13 @@ class FeedReader:
         return Page(list(walk.found.values()), following, walk.newest, walk.source)
 
     def _fit_the_tables(self) -> None:
-        backend = self.backend
         for ids_only in (False, True):
-            hydration = Hydration(backend.postgres.db, backend.postgres.queries.sql, ids_only=ids_only)
+            hydration = Hydration(self.postgres.db, self.postgres.queries.sql, ids_only=ids_only)
             self.hydrators[ids_only] = Hydrator(hydration, self._singles)
-        self._scorer = default_scorer(self.settings, backend.postgres.queries.layout)
-        self._suggestions = Suggestions(backend, self.budget, self._singles, self._memory, self._scorer)
+        self._scorer = default_scorer(self.settings, self.postgres.queries.layout)
+        self._suggestions = Suggestions(
+            self.settings, self.postgres, self.budget, self._singles, self._memory, self._scorer
+        )
 
     async def _watch(self, delivered_until: int) -> None:
         """Follow failovers, migrations and the pipeline's progress.
@@ -175,9 +184,9 @@ class FeedReader:
             await asyncio.sleep(_WATCH_SECONDS)
             self._refresher.delivered_until = delivered_until  # every timeline fetched before it has now expired
             with suppress(Unavailable):
-                await self.backend.cache.client.meet_servers()
+                await self.cache.client.meet_servers()
             try:
-                if await self.backend.postgres.follow_migrations():
+                if await self.postgres.follow_migrations():
                     self._fit_the_tables()
                 delivered_until = (await self.hydrators[True].hydration.state()).delivered_until
             except FanlineError as error:

@@ -12,9 +12,9 @@ from pipeline.errors import Overloaded, Unavailable
 from pipeline.reader.batcher import Batcher
 from pipeline.reader.budget import BRIEF, PATIENT, Budget
 from pipeline.reader.timelines import Timelines
-from pipeline.stores.backend import Backend
 from pipeline.stores.building import build_feed
-from pipeline.stores.redis.cached_lists import MAX_PULLED, Feed
+from pipeline.stores.postgres.store import PostgresStore
+from pipeline.stores.redis.cached_lists import MAX_PULLED, CachedLists, Feed
 from pipeline.stores.redis.client import NoRoom
 
 _SLOW_FAILURE = 0.5  # seconds; after one, reads do not wait for Redis again for _AVOID_SECONDS
@@ -29,10 +29,10 @@ class Sources(NamedTuple):
 
 
 class SourceCache:
-    def __init__(self, backend: Backend, budget: Budget) -> None:
-        self._backend, self._budget = backend, budget
-        self._feeds = Batcher(backend.cache.lists.feeds, at_once=1)
-        self._timelines = Timelines(backend, budget)
+    def __init__(self, postgres: PostgresStore, lists: CachedLists, budget: Budget) -> None:
+        self._postgres, self._lists, self._budget = postgres, lists, budget
+        self._feeds = Batcher(self._lists.feeds, at_once=1)
+        self._timelines = Timelines(self._postgres, self._lists, budget)
         self._building: dict[tuple[Id, int], asyncio.Task[None]] = {}
         self._avoid_until = 0.0
         self.rules_match = True  # while other rules are in force, this process neither trusts nor builds a window
@@ -58,7 +58,7 @@ class SourceCache:
         with suppress(Unavailable):
             if (feed := await self._feeds.ask(user, owner=user)) and feed.window.complete:
                 await self._timelines.deepen(feed.pulled, position)
-                if feed.window.floor <= position and feed.window.can_deepen(self._backend.settings.feed_cap):
+                if feed.window.floor <= position and feed.window.can_deepen(self._lists.cap):
                     await self._build(user, feed, 0, BRIEF, deep=True)
 
     async def _open(self, user: Id, wanted: int, epoch: int) -> Sources:
@@ -75,7 +75,7 @@ class SourceCache:
         return Sources([feed.window, *timelines], rebuilt)
 
     def _is_thin(self, feed: Feed) -> bool:
-        return feed.window.is_thin(self._backend.settings.feed_cap)
+        return feed.window.is_thin(self._lists.cap)
 
     async def _build(
         self, user: Id, seen: Feed | None, epoch: int, patience: float, *, deep: bool = False
@@ -85,7 +85,7 @@ class SourceCache:
         async def build() -> None:
             try:
                 async with self._budget.slot(patience, user):
-                    await build_feed(self._backend, user, seen, deep=deep)
+                    await build_feed(self._postgres, self._lists, user, seen, deep=deep)
             finally:
                 del self._building[user, epoch]
 

@@ -9,14 +9,16 @@ from contextlib import suppress
 import orjson
 
 from pipeline.config.mapping import Mapping
+from pipeline.config.settings import Settings
 from pipeline.domain.ids import Id
 from pipeline.errors import BadInput, Overloaded
 from pipeline.reader.budget import BRIEF, PATIENT, Budget, ByteBudget
 from pipeline.reader.page import Page
 from pipeline.reader.scoring import RecencyAndEngagement
-from pipeline.stores.backend import Backend
 from pipeline.stores.postgres.hydration import MAX_PAGE_BYTES, Wanted
+from pipeline.stores.postgres.layout import Layout
 from pipeline.stores.postgres.popular import Popular, PopularPost
+from pipeline.stores.postgres.store import PostgresStore
 
 _PLENTY = 100
 _FRESH_SECONDS = 60
@@ -28,20 +30,24 @@ class Suggestions:
     """Which posts are popular is found within `budget`. Each user's are loaded in one of the `singles` slots."""
 
     def __init__(
-        self, backend: Backend, budget: Budget, singles: Budget, memory: ByteBudget, scorer: RecencyAndEngagement
+        self,
+        settings: Settings,
+        postgres: PostgresStore,
+        budget: Budget,
+        singles: Budget,
+        memory: ByteBudget,
+        scorer: RecencyAndEngagement,
     ) -> None:
-        self._backend, self._scorer = backend, scorer
+        self._settings, self._postgres, self._scorer = settings, postgres, scorer
         self._budget, self._singles, self._memory = budget, singles, memory
-        public = backend.settings.suggest_where or ("true" if _is_starter(backend) else None)
-        self._popular = (
-            Popular(backend.postgres.db, backend.postgres.queries.sql, public, scorer.weights) if public else None
-        )
+        public = settings.suggest_where or ("true" if _is_starter(settings, postgres.queries.layout) else None)
+        self._popular = Popular(postgres.db, postgres.queries.sql, public, scorer.weights) if public else None
         self._posts: list[Id] = []
         self._expires = 0.0
         self._refreshing = asyncio.Lock()
 
     async def check(self) -> None:
-        if self._popular and self._backend.settings.suggest_where:
+        if self._popular and self._settings.suggest_where:
             await self._popular.check()
 
     async def top_up(self, user: Id, page: Page, limit: int, *, first: bool, ids_only: bool) -> Page:
@@ -57,7 +63,7 @@ class Suggestions:
         rows = []
         with suppress(Overloaded), self._memory.reserve(user, size):
             await self._refresh(self._popular)
-            present = {self._backend.postgres.queries.layout.post_ids.parse(item["id"]) for item in page.items}
+            present = {self._postgres.queries.layout.post_ids.parse(item["id"]) for item in page.items}
             posts = [post for post in self._posts if post not in present]
             wanted = Wanted(user, posts, limit - len(page.rows), MAX_PAGE_BYTES - size)
             async with self._singles.slot(PATIENT, user):
@@ -90,10 +96,10 @@ class Suggestions:
         return sorted(turns, key=turns.__getitem__)
 
 
-def _is_starter(backend: Backend) -> bool:
+def _is_starter(settings: Settings, layout: Layout) -> bool:
     """Any other rule or column might mean "followers only", which a feed never has to ask about."""
-    layout, fields = backend.postgres.queries.layout, {"posts": {"fields"}, "users": {"fields"}}
+    fields = {"posts": {"fields"}, "users": {"fields"}}
     if not layout.users or layout.mapping.model_dump(exclude=fields) != Mapping().model_dump(exclude=fields):
         return False
-    counters = {layout.mapping.posts.fields[field] for field in backend.settings.ranking_engagement}
+    counters = {layout.mapping.posts.fields[field] for field in settings.ranking_engagement}
     return {*layout.posts.columns, *layout.users.columns} <= _STARTER_COLUMNS | counters

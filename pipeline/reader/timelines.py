@@ -10,8 +10,9 @@ from pipeline.domain.entries import END
 from pipeline.domain.ids import Id
 from pipeline.errors import Overloaded
 from pipeline.reader.budget import BRIEF, PATIENT, Budget
-from pipeline.stores.backend import Backend
 from pipeline.stores.building import build_timelines
+from pipeline.stores.postgres.store import PostgresStore
+from pipeline.stores.redis.cached_lists import CachedLists
 from pipeline.stores.redis.writes import pulled_authors
 
 _FRESH_SECONDS = 0.9  # from the start of the fetch
@@ -25,8 +26,8 @@ _MISSING = CachedList(b"", complete=True, epoch=0, floor=END, entries=[])
 class Timelines:
     """Everything cached expires together, so a read checks one clock however many authors it merges."""
 
-    def __init__(self, backend: Backend, budget: Budget) -> None:
-        self._backend, self._budget = backend, budget
+    def __init__(self, postgres: PostgresStore, lists: CachedLists, budget: Budget) -> None:
+        self._postgres, self._lists, self._budget = postgres, lists, budget
         self._cached: dict[bytes, CachedList] = {}
         self._loading: dict[int, dict[bytes, asyncio.Task[dict[bytes, CachedList]]]] = {}  # by epoch
         self._expires = 0.0
@@ -47,14 +48,14 @@ class Timelines:
 
     async def deepen(self, members: list[bytes], position: bytes) -> None:
         """Rebuild deep the few timelines that end furthest above `position`."""
-        cap, windows = self._backend.settings.feed_cap, await self.get(members, 0)
+        cap, windows = self._lists.cap, await self.get(members, 0)
         short = sorted(
             (window.floor, member)
             for member, window in zip(members, windows, strict=True)
             if window.floor <= position and window.can_deepen(cap)
         )
         for _, member in short[:_DEEPENED_AT_ONCE]:
-            (author,) = pulled_authors([member], self._backend.postgres.queries.layout.user_ids)
+            (author,) = pulled_authors([member], self._postgres.queries.layout.user_ids)
             if (seen := (await self._fetch([author]))[author]) and seen.can_deepen(cap):
                 await self._build({author: seen}, deep=True)
             self._cached.pop(member, None)
@@ -79,13 +80,12 @@ class Timelines:
         return {loading[author] for author in authors}
 
     async def _load(self, members: list[bytes], epoch: int) -> dict[bytes, CachedList]:
-        backend = self._backend
-        authors = pulled_authors(members, backend.postgres.queries.layout.user_ids)
+        authors = pulled_authors(members, self._postgres.queries.layout.user_ids)
         windows = await self._fetch(authors)
         wanting = [
             author
             for author, window in windows.items()
-            if not (window and window.complete) or window.epoch < epoch or window.is_thin(backend.settings.feed_cap)
+            if not (window and window.complete) or window.epoch < epoch or window.is_thin(self._lists.cap)
         ]
         with suppress(Overloaded):
             for some in slices(wanting, _BUILT_AT_ONCE):
@@ -95,8 +95,8 @@ class Timelines:
         return dict(zip(members, usable, strict=True))
 
     async def _fetch(self, authors: list[Id]) -> dict[Id, CachedList | None]:
-        return dict(zip(authors, await self._backend.cache.lists.timelines(authors), strict=True))
+        return dict(zip(authors, await self._lists.timelines(authors), strict=True))
 
     async def _build(self, seen: dict[Id, CachedList | None], *, deep: bool = False) -> None:
         async with self._budget.slot(BRIEF if all(seen.values()) else PATIENT, ("timelines", *seen)):
-            await build_timelines(self._backend, seen, deep=deep)
+            await build_timelines(self._postgres, self._lists, seen, deep=deep)

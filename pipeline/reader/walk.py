@@ -10,8 +10,8 @@ from pipeline.domain.cursor import Span
 from pipeline.domain.ids import Id
 from pipeline.errors import Overloaded
 from pipeline.reader.budget import PATIENT, Budget, ByteBudget
-from pipeline.stores.backend import Backend
 from pipeline.stores.postgres.hydration import Hydrated, PipelineState, Wanted
+from pipeline.stores.postgres.store import PostgresStore
 
 MAX_EXAMINED = 5000  # entries; a page that has hidden this many ends short, with a cursor
 _MAX_A_ROUND = 1501
@@ -21,7 +21,7 @@ _MAX_A_ROUND = 1501
 class Walk:
     """`found` maps entries to their items, in order. `rest` is where to go on, or None at the true end."""
 
-    backend: Backend
+    postgres: PostgresStore
     budget: Budget
     memory: ByteBudget
     hydrate: Callable[[Wanted], Awaitable[Hydrated]]
@@ -98,14 +98,14 @@ class Walk:
                 self.used_cache = True
                 return entries, None if no_more else entries[-1]
         async with self.budget.slot(PATIENT, self.user):
-            entries = await self.backend.postgres.queries.candidates.page(self.user, after, count)
+            entries = await self.postgres.queries.candidates.page(self.user, after, count)
         self.used_sql = True
         del entries[bisect_left(entries, until) :]
         return entries, None if len(entries) < count else entries[-1]
 
     async def _filter(self, entries: list[bytes], max_bytes: int) -> tuple[bytes | None, bool]:
         """Return the last entry examined, unless all were, and whether the items have reached `max_bytes`."""
-        codec, found = self.backend.postgres.queries.layout.entries, self.found
+        codec, found = self.postgres.queries.layout.entries, self.found
         most = self.limit + 1 - len(found)
         posts = codec.post_ids(entries)
         rows, self.state, is_cut = await self.hydrate(Wanted(self.user, posts, most, max_bytes))

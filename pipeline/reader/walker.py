@@ -12,8 +12,9 @@ from pipeline.reader.hydrator import Hydrator
 from pipeline.reader.page import Source
 from pipeline.reader.sources import SourceCache, Sources
 from pipeline.reader.walk import Walk
-from pipeline.stores.backend import Backend
 from pipeline.stores.postgres.hydration import MAX_PAGE_BYTES
+from pipeline.stores.postgres.store import PostgresStore
+from pipeline.stores.redis.cached_lists import CachedLists
 
 _MAX_HINTS = 10_000
 _SKIP_CACHE_SECONDS = 10
@@ -34,16 +35,29 @@ _NO_HINT = Hint()
 class Walker:
     """`hydrators` is keyed by whether only ids are wanted."""
 
-    def __init__(self, backend: Backend, budget: Budget, memory: ByteBudget, hydrators: dict[bool, Hydrator]) -> None:
-        self._backend, self._budget, self._memory, self._hydrators = backend, budget, memory, hydrators
-        self._sources = SourceCache(backend, budget)
+    def __init__(
+        self,
+        postgres: PostgresStore,
+        lists: CachedLists,
+        budget: Budget,
+        memory: ByteBudget,
+        hydrators: dict[bool, Hydrator],
+    ) -> None:
+        self._postgres, self._lists, self._budget, self._memory, self._hydrators = (
+            postgres,
+            lists,
+            budget,
+            memory,
+            hydrators,
+        )
+        self._sources = SourceCache(self._postgres, self._lists, budget)
         self._hints: dict[Id, Hint] = {}  # least recently used first
 
     async def walk(
         self, user: Id, span: Span, limit: int, *, ids_only: bool = False, max_bytes: int = MAX_PAGE_BYTES
     ) -> tuple[Walk, Source]:
         """Hydration returns the epoch, so a window is found to be outdated only after its first use."""
-        at_top, backend = span.after == START, self._backend
+        at_top = span.after == START
         is_first_page = at_top and span.until == END
         hint = self._hints.get(user, _NO_HINT) if is_first_page else _NO_HINT
         wanted = limit if at_top else -1
@@ -54,9 +68,11 @@ class Walker:
         rebuilt, tries = sources.rebuilt, 0
         while True:
             hydrate = self._hydrators[ids_only].ask
-            walk = Walk(backend, self._budget, self._memory, hydrate, user, limit, max_bytes, sources.windows, span)
+            walk = Walk(
+                self._postgres, self._budget, self._memory, hydrate, user, limit, max_bytes, sources.windows, span
+            )
             await walk.run(span, hint.hidden)
-            self._sources.rules_match = walk.state.rules == backend.postgres.queries.layout.rules
+            self._sources.rules_match = walk.state.rules == self._postgres.queries.layout.rules
             is_outdated = bool(walk.windows) and min([window.epoch for window in walk.windows]) < walk.state.epoch
             tries += 1
             # No later refresh brings what the continuation of one leaves out, so that is never served stale.
@@ -79,7 +95,7 @@ class Walker:
 
     async def _make_room(self, walk: Walk) -> None:
         """If hidden entries are what sent the top of a feed to SQL, have the windows that ran out rebuilt deep."""
-        cap = self._backend.settings.feed_cap
+        cap = self._lists.cap
         if walk.hidden_in_cache < cap // 2:
             return
         if min(walk.windows, key=lambda window: window.floor).can_deepen(cap):

@@ -114,7 +114,7 @@ async def test_a_dropped_publication_needs_only_init(site):
 async def test_a_connector_that_restarts_under_watch_costs_no_rebuild(site):
     epoch = await site.epoch()
     async with drill(site, seed=2):
-        reader = (await site.backend.capture.slot()).reader
+        reader = (await site.capture.slot()).reader
         await stop_connector(site)
         await ask_connect(site, "PUT", "resume")
 
@@ -137,7 +137,7 @@ async def test_an_invalidated_slot_needs_only_init(site):
     async def is_lost():
         await site.db.execute("SELECT pg_logical_emit_message(false, 'filler', ''); SELECT pg_switch_wal()")
         await site.db.execute("CHECKPOINT")
-        return (await site.backend.capture.slot()).lost
+        return (await site.capture.slot()).lost
 
     async with drill(site, seed=4):
         await stop_connector(site)

@@ -59,7 +59,7 @@ class RefreshingClient:
         self._continuation = page.next_cursor and (order, page.next_cursor)
         if cursor is None:
             old, new = (
-                cursors.decode(each, reader.backend.postgres.queries.layout.entries)
+                cursors.decode(each, reader.postgres.queries.layout.entries)
                 for each in (self._newest, page.newest_cursor)
             )
             self._tally["refresh bound rose"] += new.until < old.until

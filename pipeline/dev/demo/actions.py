@@ -40,7 +40,7 @@ async def readers(request: web.Request) -> web.Response:
 async def accounts(request: web.Request) -> web.Response:
     scene, reader = request.app[SCENE], await _user(request, request.match_info["reader"])
     authors = [*authors_of(reader)[:_AUTHORS_LISTED], *strangers_to(reader), CELEBRITY, RISING, *LARGE]
-    pulled = set(map(str, await scene.reader.backend.postgres.modes.pulled_among(authors)))
+    pulled = set(map(str, await scene.reader.postgres.modes.pulled_among(authors)))
     return _json([row | {"pulled": row["id"] in pulled} for row in await scene.app.relations(reader, authors)])
 
 
@@ -63,7 +63,7 @@ async def post(request: web.Request) -> web.Response:
 @routes.delete("/demo/posts/{post}")
 async def delete(request: web.Request) -> web.Response:
     scene = request.app[SCENE]
-    post = int(scene.reader.backend.postgres.queries.layout.post_ids.parse_given(request.match_info["post"], "post id"))
+    post = int(scene.reader.postgres.queries.layout.post_ids.parse_given(request.match_info["post"], "post id"))
     return _json({}) if await scene.app.delete(post) else problem(404, f"there is no post {post}")
 
 
@@ -84,7 +84,7 @@ async def follow(request: web.Request) -> web.Response:
     else:
         await scene.app.follow([reader], author)
         with suppress(FanlineError):
-            await wait(scene.reader.backend.settings, _BACKFILL_SECONDS, scene.reader.backend.postgres)
+            await wait(scene.reader.settings, _BACKFILL_SECONDS, scene.reader.postgres)
     return _json({})
 
 
@@ -102,7 +102,7 @@ async def _pair(request: web.Request) -> tuple[int, int]:
 
 async def _user(request: web.Request, text: str) -> int:
     scene = request.app[SCENE]
-    user = int(scene.reader.backend.postgres.queries.layout.user_ids.parse_given(text, "user id"))
+    user = int(scene.reader.postgres.queries.layout.user_ids.parse_given(text, "user id"))
     if not await scene.app.handles([user]):
         raise BadInput(f"there is no user {user}")
     return user

@@ -24,14 +24,14 @@ class Scene:
     children: list[Child]
 
     async def catch_up(self) -> None:
-        await wait(self.reader.backend.settings, PATIENCE, self.reader.backend.postgres)
+        await wait(self.reader.settings, PATIENCE, self.reader.postgres)
 
     async def watch(self) -> None:
         """Follows the lanes until it is cancelled, and raises if a worker or the server stops."""
         await alongside(watch_lanes(self.reader.settings, self.board), *(each.watch() for each in self.children))
 
     async def is_pulled(self, author: int) -> bool:
-        return bool(await self.reader.backend.postgres.modes.pulled_among([author]))
+        return bool(await self.reader.postgres.modes.pulled_among([author]))
 
 
 async def alongside(work: Awaitable[None], *companions: Awaitable[None]) -> None:

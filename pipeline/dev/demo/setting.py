@@ -110,5 +110,5 @@ async def _build_feeds(scene: Scene) -> None:
         await scene.app.post(CELEBRITY, "Hello, everyone")
         await scene.catch_up()
         await for_each(readers, read, 16)
-        cached = await scene.reader.backend.cache.writes.existing(Kind.FEED, readers)
+        cached = await scene.reader.cache.writes.existing(Kind.FEED, readers)
     scene.board.note(f"{len(cached):,} feeds are now in Redis; those who have not read cost no writes")

@@ -99,9 +99,9 @@ async def deletion(scene: Scene) -> None:
 
 
 async def _copies(scene: Scene, post: int) -> int:
-    backend = scene.reader.backend
-    feeds = await backend.cache.lists.feeds(scene.cast.active[:_FEEDS_LOOKED_INTO])
-    return sum(post in backend.postgres.queries.layout.entries.post_ids(feed.window.entries) for feed in feeds if feed)
+    reader = scene.reader
+    feeds = await reader.cache.lists.feeds(scene.cast.active[:_FEEDS_LOOKED_INTO])
+    return sum(post in reader.postgres.queries.layout.entries.post_ids(feed.window.entries) for feed in feeds if feed)
 
 
 async def follow(scene: Scene) -> None:

@@ -114,7 +114,7 @@ class Hub:
         try:
             async with asyncio.timeout(_START_SECONDS) as starting, open_tail(self._reader.settings) as tail:
                 starting.reschedule(None)
-                self._journal = journal = Journal(tail, self._reader.backend.postgres.queries.layout)
+                self._journal = journal = Journal(tail, self._reader.postgres.queries.layout)
                 self._handed_out = journal.end
                 self._started.set()
                 resetting = asyncio.create_task(reset_after_gaps(self._lookups, self.streams))

@@ -13,9 +13,9 @@ from pipeline.reader.budget import PATIENT
 from pipeline.reader.live.buffers import Buffers, Client
 from pipeline.reader.live.fairness import FairSemaphore
 from pipeline.reader.live.loader import Items, Loader
-from pipeline.stores.backend import Backend
 from pipeline.stores.postgres.live_items import Check, Checked, LiveItems
 from pipeline.stores.postgres.receivers import Receivers
+from pipeline.stores.postgres.store import PostgresStore
 from pipeline.stores.redis.seen_posts import SeenPosts
 
 NEWEST = 200  # posts of a feed whose removal a new stream reports
@@ -25,21 +25,20 @@ _MAX_QUERIES = 2  # and at most half of the database budget
 class _Statements:
     """The statements of live feeds, for the tables as they are now."""
 
-    def __init__(self, backend: Backend) -> None:
-        self.sql = backend.postgres.queries.sql
-        self.receivers = Receivers(backend.postgres.db, backend.postgres.queries.sql)
+    def __init__(self, postgres: PostgresStore) -> None:
+        self.sql = postgres.queries.sql
+        self.receivers = Receivers(postgres.db, postgres.queries.sql)
         self.items = {
-            ids_only: LiveItems(backend.postgres.db, backend.postgres.queries.sql, ids_only=ids_only)
-            for ids_only in (False, True)
+            ids_only: LiveItems(postgres.db, postgres.queries.sql, ids_only=ids_only) for ids_only in (False, True)
         }
 
 
 class Lookups:
     def __init__(self, reader: FeedReader, buffers: Buffers) -> None:
-        self._reader, backend = reader, reader.backend
-        self.post_ids = backend.postgres.queries.layout.post_ids
-        self._prepared = _Statements(backend)
-        sightings = SeenPosts(backend.cache.client, backend.cache.keys)
+        self._reader = reader
+        self.post_ids = reader.postgres.queries.layout.post_ids
+        self._prepared = _Statements(reader.postgres)
+        sightings = SeenPosts(reader.cache.client, reader.cache.keys)
         self._loads, self._saves = Batcher(sightings.load, at_once=1), Batcher(sightings.save, at_once=1)
         self._gap_epochs = Batcher(self._read_gap_epoch, at_once=1)
         self._loaders = {ids_only: Loader(partial(self._check, ids_only), buffers) for ids_only in (False, True)}
@@ -55,10 +54,9 @@ class Lookups:
 
     async def newest(self, user: Id) -> list[Id]:
         """The feed's newest posts, oldest first. They come from SQL, since the cache may trail the events."""
-        backend = self._reader.backend
         async with self._query_slot(user):
-            posts = backend.postgres.queries.layout.entries.post_ids(
-                reversed(await backend.postgres.queries.candidates.page(user, START, NEWEST))
+            posts = self._reader.postgres.queries.layout.entries.post_ids(
+                reversed(await self._reader.postgres.queries.candidates.page(user, START, NEWEST))
             )
             if not posts:
                 return []
@@ -96,8 +94,8 @@ class Lookups:
 
     @property
     def _statements(self) -> _Statements:
-        if self._prepared.sql is not self._reader.backend.postgres.queries.sql:  # the reader has followed a migration
-            self._prepared = _Statements(self._reader.backend)
+        if self._prepared.sql is not self._reader.postgres.queries.sql:  # the reader has followed a migration
+            self._prepared = _Statements(self._reader.postgres)
         return self._prepared
 
     @asynccontextmanager
@@ -109,4 +107,4 @@ class Lookups:
         return await self._statements.items[ids_only].load(checks, max_bytes)
 
     async def _read_gap_epoch(self, askers: Sequence[None]) -> list[int]:
-        return [(await self._reader.backend.postgres.state.read()).gap_epoch] * len(askers)
+        return [(await self._reader.postgres.state.read()).gap_epoch] * len(askers)

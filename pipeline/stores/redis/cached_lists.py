@@ -33,7 +33,7 @@ class CachedLists:
     """A token is the digest of the rules that a window was built under, and eight random bytes or DEEP and four."""
 
     def __init__(self, client: RedisClient, keys: Keys, *, cap: int, ttl: int, rules: str) -> None:
-        self._run, self._keys, self._cap, self._ttl = partial(run_on_windows, client), keys, cap, ttl
+        self._run, self._keys, self.cap, self._ttl = partial(run_on_windows, client), keys, cap, ttl
         self._rules = bytes.fromhex(rules)
 
     async def feeds(self, users: Sequence[Id]) -> list[Feed | None]:
@@ -65,7 +65,7 @@ class CachedLists:
         return {owner: marker[_TOKEN] for owner, marker in markers if marker[0] != _COMPLETE}
 
     async def seal(self, kind: Kind, owner: Id, token: bytes, built: Built) -> None:
-        stamp = (self._cap, token, built.epoch.to_bytes(8), *fill_args(built.fill), len(built.pulled))
+        stamp = (self.cap, token, built.epoch.to_bytes(8), *fill_args(built.fill), len(built.pulled))
         members = (*map(pull_member, built.pulled), *built.fill.entries)
         await self._run([script("seal", self._keys_of(kind, owner), *stamp, *members)])
 

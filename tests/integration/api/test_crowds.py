@@ -69,17 +69,17 @@ def dropped():
 
 async def test_every_page_of_a_million_followers_reads_as_little(crowd, monkeypatch):
     (post,) = await crowd.post(1)
-    rows, buffers = crowd.backend.postgres.db.rows, []
+    rows, buffers = crowd.postgres.db.rows, []
 
     async def explained(sql, *args):
         plan = json.loads((await rows(f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) {sql}", *args))[0][0])[0]["Plan"]
         buffers[-1] += plan["Shared Hit Blocks"] + plan["Shared Read Blocks"]
         return await rows(sql, *args)
 
-    monkeypatch.setattr(crowd.backend.postgres.db, "rows", explained)
+    monkeypatch.setattr(crowd.postgres.db, "rows", explained)
     for first in (10, FOLLOWERS // 2, FOLLOWERS - 1000):
         buffers.append(0)
-        users, rest = await audience_page(crowd.backend, int(post), first, 1000)
+        users, rest = await audience_page(crowd.postgres.queries, int(post), first, 1000)
         assert (users, rest) == ([n for n in range(first, first + 1000) if n % 20], first + 1000)
     assert 0 < min(buffers) <= max(buffers) < 50  # the follows alone fill over 5,000
 
@@ -163,7 +163,7 @@ async def test_a_full_server_refuses_streams_and_takes_them_again_when_a_client_
 
 
 async def test_a_stream_waits_out_a_failing_database(crowd, monkeypatch):
-    rows, failed = crowd.backend.postgres.db.rows, asyncio.Event()
+    rows, failed = crowd.postgres.db.rows, asyncio.Event()
 
     async def watched(sql, *args):
         try:
@@ -172,7 +172,7 @@ async def test_a_stream_waits_out_a_failing_database(crowd, monkeypatch):
             failed.set()
             raise
 
-    monkeypatch.setattr(crowd.backend.postgres.db, "rows", watched)
+    monkeypatch.setattr(crowd.postgres.db, "rows", watched)
     async with serving(crowd.reader) as url, listening(crowd, url, 5) as live:
         await crowd.db.execute("ALTER TABLE mutes RENAME TO away")
         (post,) = await publish(crowd, 3)

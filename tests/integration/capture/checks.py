@@ -17,7 +17,7 @@ async def until_gap(site):
 
     async def has_gap():
         with suppress(Unavailable):
-            return await site.backend.capture.has_gap()
+            return await site.capture.has_gap()
 
     await eventually(has_gap)
 
@@ -30,4 +30,4 @@ async def assert_recovered(site):
     await site.wait()
     assert new in await site.stored(1)
     await site.assert_exact(1)
-    assert (await site.backend.capture.condition())[1:] == (None, None)
+    assert (await site.capture.condition())[1:] == (None, None)

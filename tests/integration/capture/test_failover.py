@@ -66,7 +66,7 @@ async def test_init_brings_an_older_slot_to_failover_and_keeps_its_changes(site)
     (post,) = await site.post(2)
     assert "not a failover slot" in str(await findings(site, "failover"))
     await site.init()
-    assert (await site.backend.capture.slot()).failover
+    assert (await site.capture.slot()).failover
     await assert_recovered(site)
     assert post in [event["post_id"] for event in await site.events("post.published")]
 
@@ -86,7 +86,7 @@ async def test_a_failover_to_a_standby_that_lacks_the_last_commits_needs_no_oper
     await site.post(2, 5)
     await until_gap(site)
     await assert_recovered(site)
-    assert (await site.backend.capture.slot()).failover
+    assert (await site.capture.slot()).failover
 
 
 async def test_a_restored_data_folder_is_named_and_needs_only_init(site, cluster):
@@ -112,7 +112,7 @@ async def test_a_worker_replaces_a_slot_that_is_confirmed_past_the_end_of_the_wa
     await assert_wait_fails(site, "slot is ahead of its WAL", 0.5)
     await Connect(site.settings).resume()
     await assert_recovered(site)
-    assert (await site.backend.capture.slot()).failover
+    assert (await site.capture.slot()).failover
 
 
 async def test_a_restored_server_that_has_written_past_the_offset_is_noticed(site, cluster):
@@ -138,14 +138,14 @@ async def test_a_recovery_to_an_earlier_point_without_the_slot_needs_only_init(s
     assert "did not survive a failover" in await problems(site)
     await site.init()
     await assert_recovered(site)
-    assert (await site.backend.capture.slot()).failover
+    assert (await site.capture.slot()).failover
 
 
 async def test_a_reset_that_its_process_left_unfinished_is_finished(site):
-    assert await site.backend.capture.claim_reset(60)
+    assert await site.capture.claim_reset(60)
     await Connect(site.settings).stop_and_forget()
     await site.post(2)
-    await site.backend.capture.extend_reset(0)
+    await site.capture.extend_reset(0)
     await assert_recovered(site)
 
 

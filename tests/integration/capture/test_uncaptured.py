@@ -61,7 +61,7 @@ async def test_rows_that_are_not_captured_keep_a_gap_open_until_the_repair(site,
     assert cause in await problems(site)
     await assert_wait_fails(site, cause, 0.5)
     assert cause in (await check_publication(site.postgres.db, site.settings))[0].detail
-    assert await site.backend.capture.has_gap()
+    assert await site.capture.has_gap()
     await (site.db.execute(repair) if repair else site.init())
     await assert_recovered(site)
 

@@ -62,12 +62,12 @@ class Client:
         return [str(row[0]) for row in await self.site.db.fetch(f"{insert} RETURNING id", self.author, count, age)]
 
     async def deliver(self, posts):
-        backend = self.site.backend
-        query = f"SELECT {backend.postgres.queries.sql.key()} FROM posts p WHERE id::text = ANY ($1) ORDER BY id"
+        site = self.site
+        query = f"SELECT {site.postgres.queries.sql.key()} FROM posts p WHERE id::text = ANY ($1) ORDER BY id"
         entries = [
-            backend.postgres.queries.layout.entries.from_key(row[0]) for row in await self.site.db.fetch(query, posts)
+            site.postgres.queries.layout.entries.from_key(row[0]) for row in await self.site.db.fetch(query, posts)
         ]
-        await backend.cache.writes.push([Addition(Kind.FEED, [self.user], entry, is_new=True) for entry in entries])
+        await site.cache.writes.push([Addition(Kind.FEED, [self.user], entry, is_new=True) for entry in entries])
         return posts
 
     async def post(self, count=1):

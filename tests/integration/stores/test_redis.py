@@ -144,7 +144,7 @@ async def test_a_replica_is_not_read(site, servers):
         async with FeedReader(site.settings) as new:
             assert (await new.read(1)).source == "database"
             with pytest.raises(Refused, match="replica"):
-                await new.backend.cache.client.run([("GET", "key")])
+                await new.cache.client.run([("GET", "key")])
         with pytest.raises(Refused, match="replica"):
             await site.cache.client.meet_servers()
         assert (await site.reader.read(1)).source == "database"

@@ -14,8 +14,8 @@ from pipeline.stores.redis.keys import Kind
 
 async def lose_a_post(scene):
     await scene.catch_up()
-    backend = scene.reader.backend
-    assert await backend.cache.client.redis.rpop(backend.cache.keys.one(Kind.FEED, FIRST_READER))
+    cache = scene.reader.cache
+    assert await cache.client.redis.rpop(cache.keys.one(Kind.FEED, FIRST_READER))
 
 
 if __name__ == "__main__":

@@ -43,7 +43,7 @@ async def until_unread(site, timeout=30):
     """A stopped connector holds its slot a moment longer."""
 
     async def is_idle():
-        return not (await site.backend.capture.slot()).active
+        return not (await site.capture.slot()).active
 
     await eventually(is_idle, timeout)
 

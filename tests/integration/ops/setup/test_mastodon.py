@@ -114,19 +114,19 @@ async def test_sql_reads_few_pages_however_much_strangers_wrote(new_site, loud_a
             ANALYZE"""
     )
     await site.init()
-    backend, statements = site.backend, []
-    rows = backend.postgres.db.rows
+    statements = []
+    rows = site.postgres.db.rows
 
     async def noting(statement, *args):
         statements.append((statement, args))
         return await rows(statement, *args)
 
-    monkeypatch.setattr(backend.postgres.db, "rows", noting)
+    monkeypatch.setattr(site.postgres.db, "rows", noting)
     assert await site.walk(1, limit=20) == [str(n) for n in range(30, 0, -1)]
-    assert len(await backend.postgres.queries.candidates.page(3, START, 20)) == 20
-    await backend.postgres.queries.candidates.timelines([2, 10], 16)
-    await backend.postgres.queries.audiences.author_stats([2], followers=11, writes=1000, posts=1000, count_pulled=True)
-    assert await backend.postgres.queries.audiences.followers(2, 0, 2**62, 5) == [1, 2]
+    assert len(await site.postgres.queries.candidates.page(3, START, 20)) == 20
+    await site.postgres.queries.candidates.timelines([2, 10], 16)
+    await site.postgres.queries.audiences.author_stats([2], followers=11, writes=1000, posts=1000, count_pulled=True)
+    assert await site.postgres.queries.audiences.followers(2, 0, 2**62, 5) == [1, 2]
 
     measured = [each for each in statements if "statuses" in each[0] or "follows" in each[0]]
     assert len(measured) >= 6

@@ -43,7 +43,7 @@ async def test_rows_that_arrive_without_events_raise_the_epoch(new_site):
 async def test_no_attached_partition_is_taken_for_a_known_one(new_site):
     """Postgres numbers both its files and its transactions in sequence, so a weak mix of the two soon repeats."""
     site = await new_site(schema=PARTITIONED, workers=0)
-    await site.backend.capture.mend()
+    await site.capture.mend()
     for post in range(100, 200):
         epoch = await site.epoch()
         await site.db.execute(
@@ -51,7 +51,7 @@ async def test_no_attached_partition_is_taken_for_a_known_one(new_site):
                 INSERT INTO part{post} (id, author_id) VALUES ({post}, 2);
                 ALTER TABLE posts ATTACH PARTITION part{post} FOR VALUES FROM ({post}) TO ({post + 1})"""
         )
-        await site.backend.capture.mend()
+        await site.capture.mend()
         assert await site.epoch() > epoch, post
 
 
