@@ -14,7 +14,7 @@ from benchmarks.world import Bench
 from pipeline import logs
 from pipeline.dev.stack import Stack
 
-NAMES = ("fanout", "reads", "storm", "width", "memory", "cluster", "isolation", "graph")
+NAMES = ("fanout", "reads", "storm", "path", "width", "memory", "cluster", "isolation", "graph")
 
 
 async def _run(bench, names):
