@@ -56,15 +56,15 @@ async def _cpu(site, workers, rounds):
 
 async def _statements(site):
     """Yield the time for each post of the statements that an ordinary post needs, in batches of 25 posts."""
-    queries, everyone = site.postgres.queries, (READERS[0], READERS[-1])
+    queries, everyone, size = site.postgres.queries, (READERS[0], READERS[-1]), site.settings.chunk_size + 1
     rows = await site.db.fetch("SELECT id, author_id FROM posts ORDER BY id DESC LIMIT 25")
     posts, authors = [row["id"] for row in rows], [row["author_id"] for row in rows]
     ranges = [Range(post, *everyone) for post in posts]
-    limits = {"followers": 1001, "writes": 5_000_000, "posts": 10_000, "count_pulled": False}
+    limits = {"followers": size, "writes": 5_000_000, "posts": 10_000, "count_pulled": False}
     for measure, statement in {
         "`posts` reads its row": lambda: queries.rereads.posts(posts),
         "`route` counts its author's followers and posts": lambda: queries.audiences.author_stats(authors, **limits),
-        "`deliver` reads its row and lists the followers": lambda: queries.audiences.deliveries(ranges, 1001),
+        "`deliver` reads its row and lists the followers": lambda: queries.audiences.deliveries(ranges, size),
         "`deliver` reads its row, blocks and mutes for the events": lambda: queries.audiences.shown(ranges),
     }.items():
         seconds = median([await timed(statement()) for _ in range(50)])
@@ -92,6 +92,8 @@ async def _follows_read(site, author, posts):
 
 async def run(bench):
     async with bench.site(LOAD) as site:
+        await site.db.expire_connections()  # the connection that loaded the follows has yet to report its reads
+        await site.db.execute("SELECT pg_sleep(1)")
         for mode, (author, followers) in LARGE.items():
             first, later = await _follows_read(site, author, 1), await _follows_read(site, author, 10)
             measure = f"Follows read to classify a post, {followers:,} followers, {mode}"

@@ -1,11 +1,11 @@
 """The `route` and `classify` stages, which decide whether each post is pushed or pulled.
 
 `route` sees every post, and never counts more than one chunk of followers, so no account's size can hold up an
-ordinary post. It passes the posts of large, very busy or pulled authors to `classify`, which sets their mode.
+ordinary post. It passes the posts of large, very busy or pulled authors to `classify`, which sets their mode. Once
+`classify` knows such an author, neither stage reads their follows until a threshold may have been crossed.
 """
 
 import os
-import sys
 import time
 from collections import Counter
 from collections.abc import MutableMapping, Sequence
@@ -142,15 +142,13 @@ class Classify(_Routing[Notable]):
         in_force = await self.postgres.modes.in_force(list(new_posts))
         decided: dict[Id, AuthorCounted] = {}
 
-        # 1. The table alone. Posts may have left the last 24 hours, so their number has no lower bound. It has an
-        #    upper bound only if `route` has sent every post here.
+        # 1. The table alone. Posts may have left the last 24 hours, so their number has no lower bound.
         undecided: dict[Id, Estimate] = {}
         for author, posts in new_posts.items():
-            if author in counts and (followers := _estimate(author, counts[author], in_force)):
+            followers = _estimate(author, counts[author], in_force) if author in counts else None
+            if followers and self._is_worth_tracking(counts[author].pulled, followers.low):
                 count = replace(counts[author], posts_a_day=counts[author].posts_a_day + posts)
-                saw_every_post = followers.low > self.settings.chunk_size
-                posts_a_day = Estimate(0, count.posts_a_day if saw_every_post else sys.maxsize)
-                if mode_holds(in_force.modes[author], followers, posts_a_day, self.thresholds):
+                if mode_holds(in_force.modes[author], followers, Estimate(0, count.posts_a_day), self.thresholds):
                     decided[author] = count
                 elif 0 < followers.low <= self.thresholds.pull_above:
                     undecided[author] = followers
@@ -164,7 +162,8 @@ class Classify(_Routing[Notable]):
 
         # 3. A count of both. Tracking begins first, so each follow is in the count or in a later message.
         if uncounted := [author for author in new_posts if author not in decided]:
-            await self.postgres.modes.track(uncounted)
+            if not self.replaying:
+                await self.postgres.modes.track(uncounted)
             for author, stats in (await self._count(uncounted)).items():
                 decided[author] = AuthorCounted(
                     pulled=await self._update_mode(author, stats),
@@ -176,7 +175,16 @@ class Classify(_Routing[Notable]):
                     unattributed_unfollows=in_force.unattributed_unfollows,
                     at=_now_ms(),
                 )
+            small = [
+                each for each in uncounted if not self._is_worth_tracking(decided[each].pulled, decided[each].followers)
+            ]
+            if small and not self.replaying:
+                await self.postgres.modes.untrack(small)
         return decided
+
+    def _is_worth_tracking(self, pulled: bool, followers: int) -> bool:
+        """Return whether an author belongs in the table. `route` sends a tracked author's posts here uncounted."""
+        return pulled or followers > self.settings.chunk_size
 
     async def _count(self, authors: list[Id], known_followers: dict[Id, int] | None = None) -> dict[Id, AuthorStats]:
         return await self.queries.audiences.author_stats(

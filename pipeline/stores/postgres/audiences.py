@@ -65,10 +65,15 @@ class Audiences:
             FROM unnest((SELECT $1::{user}[]), (SELECT $2::int8[])) WITH ORDINALITY _a (_id, _known, _n)
             LEFT JOIN LATERAL (SELECT pulled, pinned FROM {sql.modes} WHERE author_id = _a._id LIMIT 1) _m ON true,
             LATERAL (
-                SELECT coalesce(_a._known, count(*)) AS _followers FROM (
+                SELECT coalesce(_a._known, (
+                    SELECT $3::int8 FROM {sql.counted_authors} WHERE author_id = _a._id AND NOT (SELECT $6::bool)
+                )) AS _known OFFSET 0
+            ) _k,
+            LATERAL (
+                SELECT coalesce(_k._known, count(*)) AS _followers FROM (
                     SELECT FROM {sql.follows} WHERE {equals(sql.followee, "_a._id")} AND {sql.counts}
                     ORDER BY {sql.follower}
-                    LIMIT CASE WHEN _a._known IS NOT NULL OR _m.pulled AND NOT (SELECT $6::bool) THEN 0
+                    LIMIT CASE WHEN _k._known IS NOT NULL OR _m.pulled AND NOT (SELECT $6::bool) THEN 0
                                ELSE (SELECT $3::int8) END
                 ) _
             ) _c,
@@ -90,7 +95,8 @@ class Audiences:
         """Return each author's mode, their followers, and their posts of the last 24 hours.
 
         The counts stop at `followers` and at `posts`, or as soon as their product is over `writes`. The follows of an
-        author in `known_followers` are not read, and neither are those of a pulled author unless `count_pulled`.
+        author in `known_followers` are not read. Unless `count_pulled`, neither are those of a pulled author, nor of
+        one whom the classifier tracks, who is reported as having `followers`.
         """
         items = [(author, (known_followers or {}).get(author)) for author in authors]
         rows = await self._db.row_for_each(self._author_stats, items, followers, writes, posts, count_pulled)

@@ -45,6 +45,7 @@ class Fragments:
         self.layout = layout
         self.state = f"{quote(namespace)}.state"
         self.modes = f"{quote(namespace)}.modes"
+        self.counted_authors = f"{quote(namespace)}.counted_authors"
         self.user_type, self.post_type = layout.user_ids.sql_type, layout.post_ids.sql_type
         self.own_posts = layout.mapping.own_posts
         self.held_posts = f"{quote(namespace)}.held_posts"

@@ -58,6 +58,9 @@ class Modes:
             authors,
         )
 
+    async def untrack(self, authors: Sequence[Id]) -> None:
+        await self._db.rows(f"DELETE FROM {self._schema}.counted_authors WHERE author_id = ANY ($1)", authors)
+
     async def tracked_among(self, authors: Sequence[Id]) -> set[Id]:
         statement = f"SELECT author_id FROM {self._schema}.counted_authors WHERE author_id = ANY ($1)"
         return {row["author_id"] for row in await self._db.rows(statement, authors)}

@@ -57,6 +57,21 @@ async def test_the_posting_rate_changes_the_mode_both_ways(site, ids, followers,
         await site.db.execute("DELETE FROM posts WHERE author_id = $1", author)
 
 
+async def test_route_reads_no_follows_of_a_known_author_until_they_are_small_again(site, ids):
+    author, limits = ids[0], {"followers": 1000, "writes": 0, "posts": 0, "count_pulled": False}
+
+    async def followers_by_route():
+        return (await site.postgres.queries.audiences.author_stats([author], **limits))[author].followers
+
+    await site.follow(ids[1:9], author)
+    assert await followers_by_route() == 8
+    await post(site, author)
+    assert await followers_by_route() == limits["followers"]
+    await site.unfollow(ids[1:6], author)
+    await post(site, author)
+    assert await followers_by_route() == 3
+
+
 async def test_a_count_does_not_outlive_a_pin_or_a_rise_of_the_epoch(site, ids):
     author = ids[0]
     await site.follow(ids[1:46], author)
