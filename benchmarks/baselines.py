@@ -50,7 +50,7 @@ QUERIES = {"plain": _ITEMS.format(_PLAIN), "tuned": _ITEMS.format(_LATERAL)}
 
 async def from_sql(request):
     query, user = QUERIES[request.match_info["query"]], int(request.match_info["id"])
-    rows = await request.app[READER].backend.postgres.db.rows(query, user)
+    rows = await request.app[READER].postgres.db.rows(query, user)
     return json_body(f'{{"items":[{",".join([row[0] for row in rows])}]}}'.encode())
 
 

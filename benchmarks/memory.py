@@ -5,14 +5,14 @@ import asyncio
 import psutil
 
 from benchmarks.world import Row, check_exact, post_each, users, warm
-from pipeline.capture.slot_wait import pass_slot
+from pipeline.capture.slot_wait import wait_for_slot
 
 READERS = range(11, 1011)
 
 
 async def _peak(site):
     """Of a new worker, until it has caught up with all that Kafka holds."""
-    await pass_slot(site.backend)
+    await wait_for_slot(site.settings, site.postgres.state, site.capture)
     worker, peak = psutil.Process((await site.start_worker()).pid), 0
     waiting = asyncio.ensure_future(site.wait(600))
     while not waiting.done():

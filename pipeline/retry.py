@@ -11,7 +11,7 @@ from pipeline.errors import Unavailable
 
 T = TypeVar("T")
 
-FIRST_WAIT, LONGEST_WAIT = 0.05, 1  # seconds between tries
+FIRST_WAIT, MAX_WAIT = 0.05, 1  # seconds between tries
 
 _QUIET_SECONDS = 10
 _quiet_until: dict[tuple[str, str], float] = {}
@@ -24,7 +24,7 @@ async def retry_outages(work: Callable[[], Awaitable[T]]) -> T:
         attempts=None,
         timeout=None,
         wait_initial=FIRST_WAIT,
-        wait_max=LONGEST_WAIT,
+        wait_max=MAX_WAIT,
         wait_jitter=FIRST_WAIT,
     ):
         with attempt:

@@ -27,7 +27,7 @@ from pipeline.concurrency import within
 from pipeline.errors import Unavailable
 from pipeline.retry import retry_outages, warn_throttled
 from pipeline.stores.kafka.aiokafka_patches import Consumer
-from pipeline.stores.kafka.client import LARGEST_RECORD, Record
+from pipeline.stores.kafka.client import MAX_RECORD_BYTES, Record
 from pipeline.stores.postgres.offset_backups import OffsetBackups
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ class BatchConsumer(ConsumerAdapter):
             auto_offset_reset="none",
             isolation_level="read_committed",
             fetch_max_wait_ms=_FETCH_WAIT_MS,
-            fetch_max_bytes=LARGEST_RECORD,
+            fetch_max_bytes=MAX_RECORD_BYTES,
             max_partition_fetch_bytes=256 << 10,
             session_timeout_ms=SESSION_SECONDS * 1000,
             heartbeat_interval_ms=500,

@@ -13,7 +13,7 @@ from agents.runtime.app import Declare, Shared
 from agents.runtime.supervisor import Supervisor
 from pipeline import logs
 from pipeline.api.probes import serve_probes
-from pipeline.capture.gaps import Capture
+from pipeline.capture.monitor import CaptureMonitor
 from pipeline.capture.watchdog import keep_connector_running
 from pipeline.concurrency import within
 from pipeline.config.loading import load_settings
@@ -102,7 +102,7 @@ class _Process:
 
     async def _work(self, postgres: PostgresStore, cache: Cache) -> None:
         """Run the stages and the periodic checks. The first failure drains them all, and is then raised."""
-        settings, capture = self._settings, Capture(self._settings, postgres.db, postgres.queries.layout)
+        settings, capture = self._settings, CaptureMonitor(self._settings, postgres.db, postgres.queries.layout)
         shared = Shared(settings, postgres, cache.writes, UrgentWork(), self._paused)
         self._supervisors = [Supervisor(stage, declare, shared) for stage, declare in self._agents.items()]
         stages = [asyncio.ensure_future(supervisor.run(self._stopping)) for supervisor in self._supervisors]
@@ -128,13 +128,13 @@ class _Process:
         for task in [*ended, *stages]:
             task.result()
 
-    async def _watch(self, postgres: PostgresStore, cache: Cache, capture: Capture) -> None:
+    async def _watch(self, postgres: PostgresStore, cache: Cache, capture: CaptureMonitor) -> None:
         """Keep up with pauses, gaps in capture, Redis's restarts and migrations. Raises if the rules have changed."""
         while not self._stopping.is_set():
             try:
                 await self._read_pauses(postgres)
                 if self._runs_the_pipeline:
-                    await capture.mend()
+                    await capture.reconcile()
                     if self._settings.cdc_slot:  # a team's own connector does not write our heartbeat
                         await postgres.state.beat()
                     await cache.client.meet_servers()

@@ -79,7 +79,7 @@ class Connect:
         ):
             await asyncio.sleep(0.1)
 
-    async def stop_and_forget(self) -> None:
+    async def stop_and_delete_offsets(self) -> None:
         """Offsets outlive a connector, and one that outlives its slot makes every later connector fail."""
         await self.stop()
         await self._call("DELETE", "offsets")

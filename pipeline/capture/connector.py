@@ -8,7 +8,7 @@ from pipeline.capture.connect_secrets import placeholder_for
 from pipeline.capture.publications import published_tables
 from pipeline.config.settings import Settings
 from pipeline.errors import UsageError
-from pipeline.stores.kafka.client import LARGEST_RECORD
+from pipeline.stores.kafka.client import MAX_RECORD_BYTES
 from pipeline.stores.kafka.names import TopicNames
 from pipeline.stores.postgres import state
 from pipeline.stores.postgres.provision import admin_url, connector_url
@@ -31,7 +31,7 @@ _FIXED = {
     "extended.headers.enabled": "false",
     "statistics.metrics.enabled": "false",
     "producer.override.linger.ms": "0",
-    "producer.override.max.request.size": str(LARGEST_RECORD),
+    "producer.override.max.request.size": str(MAX_RECORD_BYTES),
     "key.converter": _JSON,
     "key.converter.schemas.enable": "false",
     "value.converter": _JSON,

@@ -4,14 +4,13 @@ from pipeline.capture import publications
 from pipeline.config.loading import nearest
 from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError, UsageError
-from pipeline.stores.kafka.broker import Broker
+from pipeline.stores.kafka.broker import Broker, latest_records, topic_names
 from pipeline.stores.kafka.groups import commit, committed
 from pipeline.stores.kafka.names import TopicNames
-from pipeline.stores.kafka.topic_facts import latest_records, topic_names
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.offset_backups import OffsetBackups
 from pipeline.stores.postgres.state import StateTable
-from pipeline.topology import lanes
+from pipeline.topology import Table, lanes
 from schemas import debezium
 from schemas.debezium import RowChange
 from schemas.errors import BadRecord
@@ -41,16 +40,18 @@ async def check_records(broker: Broker, topics: list[str]) -> list[RowChange]:
 
 async def join(db: Database, broker: Broker, settings: Settings) -> None:
     """Start at the end of the topics: their history is not news. Any feed cached before now may lack some of it."""
-    bookmarks = OffsetBackups(db, settings.namespace)
-    for lane in (lanes(settings)["posts"], lanes(settings)["follows"]):
+    backups = OffsetBackups(db, settings.namespace)
+    for lane in lanes(settings).values():
+        if not any(isinstance(source, Table) for source in lane.stage.inputs):
+            continue
         partitions = await broker.partitions_of(lane.topics)
         first = (lane.topics[0], 0)
-        if not await committed(broker, lane.group, partitions) and await bookmarks.find(first) is None:
+        if not await committed(broker, lane.group, partitions) and await backups.find(first) is None:
             ends = await broker.ends(partitions)
             await commit(broker, lane.group, ends)
-            await bookmarks.save(ends)
+            await backups.save(ends)
             await StateTable(db, settings.namespace, rules="").raise_epoch("joined a connector's topics")
-    publication = await publications.foreign_publication(db, settings)
+    publication = await publications.external_publication(db, settings)
     if publication and (lacking := publication.lacks(settings)):
         tables = ",".join(".".join(table) for table in lacking)
         raise FanlineError(

@@ -62,7 +62,7 @@ async def own_publication(db: Database, settings: Settings) -> Publication | Non
     return next((each for each in await _publications(db) if each.name == settings.namespace), None)
 
 
-async def foreign_publication(db: Database, settings: Settings) -> Publication | None:
+async def external_publication(db: Database, settings: Settings) -> Publication | None:
     """Postgres does not record which publication a slot's reader uses, so this is the one that fits best."""
     found = sorted(await _publications(db), key=lambda each: (each.name != settings.cdc_slot, each.all_tables))
     return min(found, key=lambda each: len(each.lacks(settings)), default=None)
@@ -70,7 +70,7 @@ async def foreign_publication(db: Database, settings: Settings) -> Publication |
 
 async def loss(db: Database, settings: Settings) -> str | None:
     """Say how the publication loses changes, if it does. A team's own may have filters that spare the mapping."""
-    publication = await (foreign_publication if settings.cdc_slot else own_publication)(db, settings)
+    publication = await (external_publication if settings.cdc_slot else own_publication)(db, settings)
     if publication is None:
         return None if settings.cdc_slot else "does not exist"  # other decoding plugins need none
     if lacking := publication.lacks(settings):

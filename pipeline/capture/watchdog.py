@@ -7,36 +7,36 @@ from contextlib import asynccontextmanager, suppress
 import structlog
 
 from pipeline.capture.connect import Connect
-from pipeline.capture.gaps import Capture, Fault
+from pipeline.capture.monitor import CaptureMonitor, Fault
 from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError, Unavailable
 from pipeline.retry import warn_throttled
 
 OFFSET_AHEAD = "the database went back in time, and the connector's offset is ahead of its WAL"
-_EVERY_SECONDS = 3
+_CHECK_SECONDS = 3
 LEASE_SECONDS = 15
 _RESET_SECONDS = 120
 
 
-async def keep_connector_running(settings: Settings, capture: Capture) -> None:
+async def keep_connector_running(settings: Settings, capture: CaptureMonitor) -> None:
     """Never returns. A team's own connector is left alone, as is one that was stopped or paused on purpose."""
     while True:
-        await asyncio.sleep(_EVERY_SECONDS)
+        await asyncio.sleep(_CHECK_SECONDS)
         try:
-            if fault := (await capture.condition()).fault:
+            if fault := (await capture.health()).fault:
                 warn_throttled("changes are not flowing", error=f"{fault}.")
             if settings.connect_url and settings.cdc_slot is None:
-                await _revive(capture, Connect(settings))
+                await _repair_connector(capture, Connect(settings))
         except (FanlineError, TimeoutError) as error:
             warn_throttled("could not check the connector", error=str(error) or "it did not stop in time")
 
 
-async def is_offset_ahead(capture: Capture, connect: Connect) -> bool:
+async def is_offset_ahead(capture: CaptureMonitor, connect: Connect) -> bool:
     """Whether the connector would resume past the end of the WAL, and so skip every change up to there."""
     return await connect.position() > await capture.wal_position()
 
 
-async def offset_fault(capture: Capture, settings: Settings) -> Fault | None:
+async def offset_fault(capture: CaptureMonitor, settings: Settings) -> Fault | None:
     """Report an offset of Fanline's connector that is ahead of the WAL. A service that is down reports nothing."""
     with suppress(FanlineError):
         if settings.connect_url and not settings.cdc_slot and await is_offset_ahead(capture, Connect(settings)):
@@ -45,14 +45,14 @@ async def offset_fault(capture: Capture, settings: Settings) -> Fault | None:
 
 
 @asynccontextmanager
-async def holding_reset_lease(capture: Capture) -> AsyncIterator[None]:
-    """Keep a lease from `claim_reset` during the block. If the block fails, the lease expires and a worker goes on."""
+async def holding_reset_lease(capture: CaptureMonitor) -> AsyncIterator[None]:
+    """Keep renewing the reset lease during the block. If the block fails, the lease expires and a worker takes over."""
 
     async def extend() -> None:
         while True:
             await asyncio.sleep(LEASE_SECONDS / 5)
             with suppress(Unavailable):
-                await capture.extend_reset(LEASE_SECONDS)
+                await capture.extend_reset_lease(LEASE_SECONDS)
 
     extending = asyncio.ensure_future(extend())
     try:
@@ -60,10 +60,10 @@ async def holding_reset_lease(capture: Capture) -> AsyncIterator[None]:
     finally:
         extending.cancel()
         await asyncio.wait([extending])
-    await capture.extend_reset(None)
+    await capture.extend_reset_lease(None)
 
 
-async def _revive(capture: Capture, connect: Connect) -> None:
+async def _repair_connector(capture: CaptureMonitor, connect: Connect) -> None:
     if await capture.has_unfinished_reset():
         if await connect.config():
             await _reset(capture, connect, "a reset of the connector was interrupted")
@@ -88,14 +88,14 @@ async def _revive(capture: Capture, connect: Connect) -> None:
         await connect.restart_failed()
 
 
-async def _reset(capture: Capture, connect: Connect, reason: str) -> None:
+async def _reset(capture: CaptureMonitor, connect: Connect, reason: str) -> None:
     """Have the connector go on from the slot's own position, unless another process is seeing to it."""
-    if not await capture.claim_reset(LEASE_SECONDS):
+    if not await capture.acquire_reset_lease(LEASE_SECONDS):
         return
     structlog.get_logger().warning("resetting the connector", reason=reason)
     async with asyncio.timeout(_RESET_SECONDS), holding_reset_lease(capture):
         await capture.open_gap(reason)
-        await connect.stop_and_forget()
+        await connect.stop_and_delete_offsets()
         while (slot := await capture.slot()) and slot.active:
             await asyncio.sleep(0.1)
         await capture.repair_slot()

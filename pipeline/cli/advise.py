@@ -10,8 +10,7 @@ from pipeline.cli.running import run
 from pipeline.domain.tradeoff import PEAK, Outcome
 from pipeline.errors import UsageError
 from pipeline.ops import advise as advising
-from pipeline.ops.advise import Advice
-from pipeline.ops.advise_graph import Effort
+from pipeline.ops.advise import Advice, SampleSize
 
 _BAR = 16
 _PICTURES = (".png", ".svg", ".pdf")
@@ -39,7 +38,7 @@ def advise(deadline: int, insert_rate: int | None, plot: Path | None, as_json: b
     if plot:
         _check_plot(plot)
     advice = run(
-        lambda settings: advising.advise(settings, deadline=deadline, insert_rate=insert_rate, effort=Effort())
+        lambda settings: advising.advise(settings, deadline=deadline, insert_rate=insert_rate, sample_size=SampleSize())
     )
     if plot:
         from pipeline.cli.advise_plot import save

@@ -1,14 +1,17 @@
 """`fanline audit`."""
 
+from contextlib import aclosing
+
 import click
 
-from pipeline.cli.exporting import PORT, exporting, host_option
+from pipeline.cli.options import PORT, host_option
 from pipeline.cli.render import json_option, print_report, progress, say, show, table
-from pipeline.cli.running import run_job, run_until_stopped
+from pipeline.cli.running import run_job, run_until_stopped, serving_metrics, with_cache
 from pipeline.config.settings import Settings
 from pipeline.ops import audit as auditing
 from pipeline.retry import retry_outages
-from pipeline.stores.backend import Backend
+from pipeline.stores.cache import Cache
+from pipeline.stores.postgres.store import PostgresStore
 
 _SECONDS = click.IntRange(1, 86_400)
 
@@ -28,22 +31,22 @@ def audit(
     """Compare a sample of cached feeds, their pull lists and timelines with SQL."""
     options = auditing.Options(sample, repair, timeout)
 
-    def tell(report: auditing.Audit) -> None:
+    def print_audit(report: auditing.Audit) -> None:
         print_report(report, as_json, _draw, ok=report.ok)
 
     async def serve(settings: Settings) -> None:
-        async with exporting(host, port):
-            backend = await retry_outages(lambda: Backend.open(settings))
-            try:
-                await auditing.keep_auditing(backend, options, interval, tell)
-            finally:
-                await backend.close()
+        async with serving_metrics(host, port):
+            postgres = await retry_outages(lambda: PostgresStore.open(settings))
+            async with aclosing(postgres), aclosing(Cache(settings, postgres)) as cache:
+                await auditing.keep_auditing(settings, postgres, cache, options, interval, print_audit)
 
     if continuous:
         run_until_stopped(serve)
         return
     with progress("Audited") as advance:
-        report = run_job(lambda backend: auditing.audit(backend, options, advance))
+        report = run_job(
+            with_cache(lambda settings, postgres, cache: auditing.audit(settings, postgres, cache, options, advance))
+        )
     show(report, as_json, _draw, ok=report.ok)
 
 

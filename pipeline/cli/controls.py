@@ -3,7 +3,7 @@
 import click
 
 from pipeline.cli.render import json_option, say, show
-from pipeline.cli.running import run_on_backend
+from pipeline.cli.running import run_with_postgres
 from pipeline.ops import controls
 
 
@@ -13,7 +13,11 @@ from pipeline.ops import controls
 @json_option
 def pin(author: str, mode: str, as_json: bool) -> None:
     """Hold AUTHOR at push or pull, whatever their followers and posting rate."""
-    show(run_on_backend(lambda backend: controls.pin(backend, author, pulled=mode == "pull")), as_json, _draw_pin)
+    show(
+        run_with_postgres(lambda settings, postgres: controls.pin(settings, postgres, author, pulled=mode == "pull")),
+        as_json,
+        _draw_pin,
+    )
 
 
 @click.command()
@@ -21,7 +25,7 @@ def pin(author: str, mode: str, as_json: bool) -> None:
 @json_option
 def unpin(author: str, as_json: bool) -> None:
     """Let the thresholds decide AUTHOR's mode again."""
-    show(run_on_backend(lambda backend: controls.unpin(backend, author)), as_json, _draw_pin)
+    show(run_with_postgres(lambda settings, postgres: controls.unpin(settings, postgres, author)), as_json, _draw_pin)
 
 
 @click.command()
@@ -29,7 +33,11 @@ def unpin(author: str, as_json: bool) -> None:
 @json_option
 def pause(stage: str, as_json: bool) -> None:
     """Stop STAGE in every worker, after its present batch. Its records wait in Kafka."""
-    show(run_on_backend(lambda backend: controls.set_paused(backend, stage, paused=True)), as_json, _draw_pause)
+    show(
+        run_with_postgres(lambda settings, postgres: controls.set_paused(settings, postgres, stage, paused=True)),
+        as_json,
+        _draw_pause,
+    )
 
 
 @click.command()
@@ -37,7 +45,11 @@ def pause(stage: str, as_json: bool) -> None:
 @json_option
 def resume(stage: str, as_json: bool) -> None:
     """Let a paused STAGE go on."""
-    show(run_on_backend(lambda backend: controls.set_paused(backend, stage, paused=False)), as_json, _draw_pause)
+    show(
+        run_with_postgres(lambda settings, postgres: controls.set_paused(settings, postgres, stage, paused=False)),
+        as_json,
+        _draw_pause,
+    )
 
 
 def _draw_pin(report: controls.Pin) -> None:

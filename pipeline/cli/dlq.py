@@ -4,9 +4,9 @@ import click
 
 from pipeline.cli import render
 from pipeline.cli.render import json_option, say, table
-from pipeline.cli.running import run_job
-from pipeline.ops import dlq as letters
-from pipeline.ops.dead_letters import Summary
+from pipeline.cli.running import run_job, with_cache
+from pipeline.ops import dlq as dead_letters
+from pipeline.ops.dlq import Summary
 
 _LONGEST_SHOWN = 4000
 _NO_ORIGIN = "no worker of this release wrote it"
@@ -20,12 +20,16 @@ def dlq() -> None:
 
 
 @dlq.command("list")
-@click.option("--all", "settled_too", is_flag=True, help="Also those that were redriven or discarded.")
+@click.option("--all", "include_resolved", is_flag=True, help="Also those that were redriven or discarded.")
 @click.option("--limit", type=click.IntRange(1, 1_000_000), default=100, show_default=True, metavar="N")
 @json_option
-def list_letters(settled_too: bool, limit: int, as_json: bool) -> None:
+def list_dead_letters(include_resolved: bool, limit: int, as_json: bool) -> None:
     """List the dead letters that wait, oldest first."""
-    report = run_job(lambda backend: letters.listing(backend, limit=limit, settled_too=settled_too))
+    report = run_job(
+        lambda settings, postgres: dead_letters.list_dead_letters(
+            settings, postgres, limit=limit, include_resolved=include_resolved
+        )
+    )
     render.show(report, as_json, _draw_listing)
 
 
@@ -34,31 +38,41 @@ def list_letters(settled_too: bool, limit: int, as_json: bool) -> None:
 @json_option
 def show(letter_id: str, as_json: bool) -> None:
     """Show one dead letter. With --json, its exact bytes are given in base64."""
-    render.show(run_job(lambda backend: letters.contents(backend, letter_id)), as_json, _draw_contents)
+    render.show(
+        run_job(lambda settings, postgres: dead_letters.read_dead_letter(settings, postgres, letter_id)),
+        as_json,
+        _draw_contents,
+    )
 
 
 @dlq.command()
 @_ids
-@click.option("--dry-run", is_flag=True, help="Only count the letters.")
+@click.option("--dry-run", is_flag=True, help="Only count the dead letters.")
 @json_option
 def redrive(ids: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
-    """Process these letters again, or all that wait. One that fails again stays."""
-    _settle(ids, letters.Settling("redriven", not dry_run), as_json)
+    """Process these dead letters again, or all that wait. One that fails again stays."""
+    with render.progress("Dead letters") as advance:
+        report = run_job(
+            with_cache(
+                lambda settings, postgres, cache: dead_letters.redrive(
+                    settings, postgres, cache.writes, ids, advance, execute=not dry_run
+                )
+            )
+        )
+    render.show(report, as_json, _draw_resolution, ok=not report.failed)
 
 
 @dlq.command()
 @_ids
-@click.option("--execute", is_flag=True, help="Do it. Without this, only count the letters.")
+@click.option("--execute", is_flag=True, help="Do it. Without this, only count the dead letters.")
 @json_option
 def discard(ids: tuple[str, ...], execute: bool, as_json: bool) -> None:
-    """Stop counting these letters as waiting, or all. Kafka keeps them until they expire."""
-    _settle(ids, letters.Settling("discarded", execute), as_json)
-
-
-def _settle(ids: tuple[str, ...], report: letters.Settling, as_json: bool) -> None:
-    with render.progress("Letters") as advance:
-        run_job(lambda backend: letters.settle(backend, ids, report, advance))
-    render.show(report, as_json, _draw_settling, ok=not report.failed)
+    """Stop counting these dead letters as waiting, or all. Kafka keeps them until they expire."""
+    with render.progress("Dead letters") as advance:
+        report = run_job(
+            lambda settings, postgres: dead_letters.discard(settings, postgres, ids, advance, execute=execute)
+        )
+    render.show(report, as_json, _draw_resolution)
 
 
 def _facts(letter: Summary) -> tuple[str | None, ...]:
@@ -72,7 +86,7 @@ def _facts(letter: Summary) -> tuple[str | None, ...]:
 _HEADINGS = ("ID", "Written", "State", "Stage", "From", "Why")
 
 
-def _draw_listing(report: letters.Listing) -> None:
+def _draw_listing(report: dead_letters.Listing) -> None:
     if report.letters:
         table(_HEADINGS, map(_facts, report.letters))
         say("There are more: raise --limit.\n" if report.more else "")
@@ -82,7 +96,7 @@ def _draw_listing(report: letters.Listing) -> None:
         say("No dead letter is waiting.")
 
 
-def _draw_contents(letter: letters.Contents) -> None:
+def _draw_contents(letter: dead_letters.Contents) -> None:
     parts = [("Key", letter.key_base64), *((f"Header {name}", value) for name, value in letter.headers_base64)]
     shown = [(name, _readable(data)) for name, data in [*parts, ("Value", letter.value_base64)]]
     table([], [*zip(_HEADINGS, _facts(letter), strict=True), *shown])
@@ -95,7 +109,7 @@ def _readable(data: bytes | None) -> str | None:
     return data[:_LONGEST_SHOWN].decode(errors="backslashreplace") + cut
 
 
-def _draw_settling(report: letters.Settling) -> None:
+def _draw_resolution(report: dead_letters.Resolution) -> None:
     if not report.executed:
         how = "Leave out --dry-run" if report.outcome == "redriven" else "Add --execute"
         say(f"A dry run: {report.chosen:,} letters would be {report.outcome}. {how} to do it.")
@@ -104,6 +118,6 @@ def _draw_settling(report: letters.Settling) -> None:
     if report.failed:
         table(["ID", "Failed again"], report.failures.items())
         say(
-            f"{report.failed:,} still wait. Mend the cause and redrive, or run `fanline dlq discard ID --execute`.",
+            f"{report.failed:,} still wait. Fix the cause and redrive, or run `fanline dlq discard ID --execute`.",
             "red",
         )

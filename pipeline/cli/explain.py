@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import click
 
 from pipeline.cli.render import json_option, say, show, table
-from pipeline.cli.running import run_on_backend
+from pipeline.cli.running import run_with_postgres, with_cache
 from pipeline.ops import explain as explaining
 from pipeline.ops.explain import Explanation
 
@@ -16,7 +16,9 @@ from pipeline.ops.explain import Explanation
 @json_option
 def explain(user: str, post: str, as_json: bool) -> None:
     """Say why POST is, or is not, in USER's feed: the rules, the route, and where it is stored."""
-    report = run_on_backend(lambda backend: explaining.explain(backend, user, post))
+    report = run_with_postgres(
+        with_cache(lambda settings, postgres, cache: explaining.explain(settings, postgres, cache, user, post))
+    )
     show(report, as_json, _draw, ok=report.verdict in ("shown", "hidden"))
 
 

@@ -6,10 +6,12 @@ from typing import TextIO
 import click
 
 from pipeline.cli.render import json_option, progress, say, show
-from pipeline.cli.running import run_job
+from pipeline.cli.running import run_job, with_cache
+from pipeline.config.settings import Settings
 from pipeline.errors import UsageError
 from pipeline.ops import rebuild as rebuilding
-from pipeline.stores.backend import Backend
+from pipeline.stores.cache import Cache
+from pipeline.stores.postgres.store import PostgresStore
 
 _LONGEST_LINE = 200
 _LIST = click.File(encoding="utf-8-sig", errors="replace")
@@ -36,14 +38,16 @@ def rebuild(
     if everyone == bool(users or file or sample):
         raise UsageError("give either --all, or which feeds to rebuild: USER..., --file or --sample.")
 
-    async def job(backend: Backend) -> rebuilding.Rebuild:
-        if everyone:
-            return await rebuilding.rebuild_all(backend, execute=execute)
-        chosen = await rebuilding.choose(backend, _named(users, file), sample)
+    async def rebuild_chosen(settings: Settings, postgres: PostgresStore, cache: Cache) -> rebuilding.Rebuild:
+        chosen = await rebuilding.choose(postgres, _named(users, file), sample)
         with progress("Rebuilt") as advance:
-            return await rebuilding.rebuild(backend, chosen, advance, rate=rate, execute=execute)
+            return await rebuilding.rebuild(settings, postgres, cache, chosen, advance, rate=rate, execute=execute)
 
-    show(run_job(job), as_json, _draw)
+    if everyone:
+        report = run_job(lambda _, postgres: rebuilding.rebuild_all(postgres, execute=execute))
+    else:
+        report = run_job(with_cache(rebuild_chosen))
+    show(report, as_json, _draw)
 
 
 def _named(users: tuple[str, ...], file: TextIO | None) -> Iterator[tuple[str, str]]:

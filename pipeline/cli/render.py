@@ -15,7 +15,7 @@ from rich.table import Table
 from rich.text import Text
 
 from pipeline.errors import FanlineError
-from pipeline.ops.rate_limit import Progress
+from pipeline.ops import Progress
 
 Report = TypeVar("Report")
 

@@ -5,7 +5,7 @@ import time
 import click
 
 from pipeline.cli.render import json_option, progress, say, show, table
-from pipeline.cli.running import run_job
+from pipeline.cli.running import run_job, with_cache
 from pipeline.domain.times import parse_time
 from pipeline.errors import UsageError
 from pipeline.ops import replay as replaying
@@ -44,7 +44,9 @@ def replay(
         raise UsageError(f"--until {until} is before --since {since}.")
     request = replaying.Request(topic, first, last, rate, announce, execute)
     with progress("Replayed") as advance:
-        report = run_job(lambda backend: replaying.replay(backend, request, advance))
+        report = run_job(
+            with_cache(lambda settings, postgres, cache: replaying.replay(settings, postgres, cache, request, advance))
+        )
     show(report, as_json, _draw, ok=report.covered or from_start)
 
 

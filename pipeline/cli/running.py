@@ -4,7 +4,7 @@ import asyncio
 import logging
 import signal
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, aclosing, suppress
 from typing import TypeVar
 
 import uvloop
@@ -13,7 +13,8 @@ from pipeline import logs
 from pipeline.config.loading import load_settings
 from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError
-from pipeline.stores.backend import Backend
+from pipeline.stores.cache import Cache
+from pipeline.stores.postgres.store import PostgresStore
 
 T = TypeVar("T")
 
@@ -30,27 +31,38 @@ def run(operation: Callable[[Settings], Awaitable[T]]) -> T:
     return uvloop.run(main())
 
 
-def run_on_backend(operation: Callable[[Backend], Awaitable[T]]) -> T:
+def run_with_postgres(operation: Callable[[Settings, PostgresStore], Awaitable[T]]) -> T:
+    """Run an operation with Postgres open."""
+
     async def opened(settings: Settings) -> T:
-        backend = await Backend.open(settings)
-        try:
-            return await operation(backend)
-        finally:
-            await backend.close()
+        async with aclosing(await PostgresStore.open(settings)) as postgres:
+            return await operation(settings, postgres)
 
     return run(opened)
 
 
-def run_job(job: Callable[[Backend], Awaitable[T]]) -> T:
+def with_cache(
+    operation: Callable[[Settings, PostgresStore, Cache], Awaitable[T]],
+) -> Callable[[Settings, PostgresStore], Awaitable[T]]:
+    """Wrap an operation that needs Redis as well as Postgres."""
+
+    async def opened(settings: Settings, postgres: PostgresStore) -> T:
+        async with aclosing(Cache(settings, postgres)) as cache:
+            return await operation(settings, postgres, cache)
+
+    return opened
+
+
+def run_job(job: Callable[[Settings, PostgresStore], Awaitable[T]]) -> T:
     """For long work. Ctrl-C or SIGTERM cancels it, and it may then raise an error that says how to go on."""
 
-    async def interruptible(backend: Backend) -> T:
+    async def interruptible(settings: Settings, postgres: PostgresStore) -> T:
         try:
-            return await _until_signalled(job(backend))
+            return await _until_signalled(job(settings, postgres))
         except asyncio.CancelledError:
             raise FanlineError("interrupted. It is safe to run the command again.") from None
 
-    return run_on_backend(interruptible)
+    return run_with_postgres(interruptible)
 
 
 def run_until_stopped(service: Callable[[Settings], Awaitable[None]]) -> None:
@@ -69,3 +81,13 @@ async def _until_signalled(work: Awaitable[T]) -> T:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, task.cancel)
     return await task
+
+
+def serving_metrics(host: str, port: int) -> AbstractAsyncContextManager[None]:
+    """It is always ready: an outage is what its metrics are there to report."""
+    from pipeline.api.probes import serve_probes  # imported here, so that other commands start without aiohttp
+
+    async def no_problems() -> list[str]:
+        return []
+
+    return serve_probes(host, port, no_problems, tries=1)

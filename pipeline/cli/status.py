@@ -6,15 +6,14 @@ from contextlib import aclosing
 import click
 from rich.filesize import decimal
 
-from pipeline.cli.exporting import PORT, exporting, host_option
+from pipeline.cli.options import PORT, host_option
 from pipeline.cli.render import json_option, print_report, say, show, table
-from pipeline.cli.running import run, run_until_stopped
+from pipeline.cli.running import run, run_until_stopped, serving_metrics
 from pipeline.config.settings import Settings
 from pipeline.domain.times import duration, format_time
 from pipeline.errors import UsageError
 from pipeline.ops.gauges import keep_gauges
-from pipeline.ops.health import Status
-from pipeline.ops.status import Monitor
+from pipeline.ops.status import Status, StatusMonitor
 
 _WATCH_SECONDS = 2
 
@@ -38,17 +37,17 @@ def status(watch: bool, port: int | None, host: str, as_json: bool) -> None:
 
 
 async def _once(settings: Settings) -> Status:
-    async with aclosing(Monitor(settings)) as monitor:
+    async with aclosing(StatusMonitor(settings)) as monitor:
         return await monitor.measure()
 
 
 async def _export(settings: Settings, host: str, port: int) -> None:
-    async with exporting(host, port):
+    async with serving_metrics(host, port):
         await keep_gauges(settings)
 
 
 async def _watch(settings: Settings, as_json: bool) -> None:
-    async with aclosing(Monitor(settings)) as monitor:
+    async with aclosing(StatusMonitor(settings)) as monitor:
         while True:
             report = await monitor.measure()
             if not as_json:

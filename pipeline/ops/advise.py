@@ -2,16 +2,17 @@
 
 from contextlib import closing
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pipeline.config.settings import Settings
 from pipeline.domain import tradeoff
 from pipeline.domain.hysteresis import Thresholds
-from pipeline.domain.tradeoff import Outcome
-from pipeline.errors import Unavailable
-from pipeline.ops.advise_graph import Effort, draw_graph
+from pipeline.domain.tradeoff import Author, Graph, Outcome, Reader
+from pipeline.errors import FanlineError, Unavailable
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.follow_sample import percent_for
-from pipeline.stores.postgres.graph_sample import GraphSample
+from pipeline.stores.postgres.fragments import Fragments
+from pipeline.stores.postgres.graph_sample import Drawn, GraphSample, Posting
 from pipeline.stores.postgres.store import checked_fragments
 from pipeline.stores.redis.trial import Trial, try_fan_out
 
@@ -19,7 +20,21 @@ _STATEMENT_SECONDS = 20
 _MANY_PULLED = 100
 _LIST_BYTES = 250  # a feed's key and list, apart from its entries
 _KEY_BYTES = 150  # a key's name, expiry and bookkeeping
-_BYTES_A_PULLED_AUTHOR = 12
+_BYTES_PER_PULLED_AUTHOR = 12
+DAYS = 7
+
+_FIRST_COUNT_LIMIT = 2000
+_MAX_COUNT = 1_000_000
+_MAX_COUNTED_IN_TOTAL = 20_000_000
+_MIN_PERIOD = 1 / 24  # days; a burst of posts is not taken for a rate that lasts all day
+
+
+class SampleSize(NamedTuple):
+    """Pages of the follows table to read, and accounts to look at."""
+
+    pages: int = 5000
+    authors: int = 3000
+    readers: int = 1000
 
 
 @dataclass(frozen=True)
@@ -42,21 +57,25 @@ class Advice:
     problems: list[str]
 
 
-async def advise(settings: Settings, *, deadline: float, insert_rate: int | None, effort: Effort) -> Advice:
+async def advise(settings: Settings, *, deadline: float, insert_rate: int | None, sample_size: SampleSize) -> Advice:
     url = settings.address("postgres_url")
     with closing(await Database.open(url, size=1, timeout=_STATEMENT_SECONDS, prepare=False)) as db:
         sql = await checked_fragments(db, settings)
-        percent = await percent_for(db, sql, effort.pages)
-        graph = await draw_graph(GraphSample(db, sql, percent), sql, effort, whole=percent == 100)
+        percent = await percent_for(db, sql, sample_size.pages)
+        graph = await sample_graph(GraphSample(db, sql, percent), sql, sample_size, whole=percent == 100)
     entries = sql.layout.entries
     try:
-        rate, feed_bytes = _given(insert_rate, settings, entries.width) or await try_fan_out(settings, entries)
+        rate, feed_bytes = _estimate_without_redis(insert_rate, settings, entries.width) or await try_fan_out(
+            settings, entries
+        )
     except Unavailable as error:
-        raise Unavailable(f"the insert rate could not be measured, so give it with --insert-rate. {error}") from error
-    lines = Thresholds(settings.pull_above, settings.push_below, settings.pull_above_daily_writes)
-    best, current = tradeoff.recommend(graph, rate, deadline), tradeoff.outcome(graph, lines, rate)
+        raise Unavailable(
+            f"the insert rate could not be measured, so give it with --insert-rate. {error}", error.service
+        ) from error
+    thresholds = Thresholds(settings.pull_above, settings.push_below, settings.pull_above_daily_writes)
+    best, current = tradeoff.recommend(graph, rate, deadline), tradeoff.outcome(graph, thresholds, rate)
     readers = sum(reader.weight for reader in graph.readers)
-    pull_list = _KEY_BYTES + _BYTES_A_PULLED_AUTHOR * (best or current).pulled_per_read
+    pull_list = _KEY_BYTES + _BYTES_PER_PULLED_AUTHOR * (best or current).pulled_per_read
     return Advice(
         sampled_percent=percent,
         follows=round(sum(author.weight * author.followers for author in graph.authors)),
@@ -75,7 +94,7 @@ async def advise(settings: Settings, *, deadline: float, insert_rate: int | None
     )
 
 
-def _given(insert_rate: int | None, settings: Settings, width: int) -> Trial | None:
+def _estimate_without_redis(insert_rate: int | None, settings: Settings, width: int) -> Trial | None:
     """With a given rate Redis is not asked, and a feed's size comes from how Redis lays out a list."""
     return Trial(insert_rate, _LIST_BYTES + settings.feed_cap * (width + 2)) if insert_rate else None
 
@@ -87,3 +106,46 @@ def _problems(best: Outcome | None) -> list[str]:
     if best.pulled_per_read_p99 > _MANY_PULLED:
         return [f"The heaviest readers would merge {best.pulled_per_read_p99:,} pulled authors a page. {remedy}"]
     return []
+
+
+async def sample_graph(sample: GraphSample, sql: Fragments, sample_size: SampleSize, *, whole: bool) -> Graph:
+    drawn = await sample.draw(sql.followee, sample_size.authors)
+    ids = [each.id for each in drawn]
+    followers = [round(each.seen) for each in drawn] if whole else await _count_followers(sample, drawn)
+    rates = _posts_per_day(await sample.posting(ids, DAYS))
+    authors = [
+        Author(count, rate, each.stands_for / max(count, 1))
+        for each, count, rate in zip(drawn, followers, rates, strict=True)
+    ]
+    places = {author: place for place, author in enumerate(ids)}
+    drawn = await sample.draw(sql.follower, sample_size.readers)
+    readers = [
+        Reader([places[author] for author in known], each.stands_for / (each.seen if whole else max(count, 1)))
+        for each, (count, known) in zip(drawn, await sample.followed([each.id for each in drawn], ids), strict=True)
+    ]
+    if not authors or not readers:
+        raise FanlineError(
+            f"{sql.layout.follows.sql} has no follows to learn from. Keep the default thresholds until it has."
+        )
+    return Graph(authors, readers)
+
+
+async def _count_followers(sample: GraphSample, drawn: list[Drawn]) -> list[int]:
+    """Exact while the allowance lasts, the largest first, and otherwise scaled up from the pages read."""
+    counts, allowance = await sample.followers([each.id for each in drawn], _FIRST_COUNT_LIMIT), _MAX_COUNTED_IN_TOTAL
+    large = [place for place, count in enumerate(counts) if count == _FIRST_COUNT_LIMIT]
+    for place in sorted(large, key=lambda place: -drawn[place].seen):
+        limit = _FIRST_COUNT_LIMIT
+        if allowance > 0 and drawn[place].seen < _MAX_COUNT:
+            limit = _MAX_COUNT
+            (counts[place],) = await sample.followers([drawn[place].id], limit)
+            allowance -= counts[place]
+        if counts[place] == limit:
+            counts[place] = max(limit, round(drawn[place].seen))
+    return counts
+
+
+def _posts_per_day(postings: list[Posting]) -> list[float]:
+    """Over the last week, or over the application's life if that is shorter, but at least a day."""
+    period = max([1, *(each.days for each in postings)])
+    return [each.posts / (max(each.days, _MIN_PERIOD) if each.cut_short else period) for each in postings]

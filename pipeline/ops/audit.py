@@ -1,30 +1,104 @@
-"""`fanline audit`: a sample of cached feeds against SQL. A hole counts only if it outlives the pipeline's backlog."""
+"""Comparing cached feeds with SQL, without changing either. Postgres is read before the window it is held against."""
 
 import asyncio
 import random
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing, suppress
 from itertools import islice
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 import structlog
 
 from pipeline import metrics
+from pipeline.concurrency import for_each
+from pipeline.config.settings import Settings
+from pipeline.domain.batches import slices
+from pipeline.domain.cached_list import CachedList
+from pipeline.domain.holes import holes, is_trusted
 from pipeline.domain.ids import Id
 from pipeline.errors import BadInput, FanlineError, Unavailable
-from pipeline.ops.comparing import Comparison, Hole
-from pipeline.ops.rate_limit import Progress
+from pipeline.ops import Progress
 from pipeline.ops.rebuild import rebuild_feed, rebuild_timelines
 from pipeline.ops.wait import wait
-from pipeline.stores.backend import Backend
+from pipeline.stores.cache import Cache
+from pipeline.stores.postgres.audiences import Range
+from pipeline.stores.postgres.store import PostgresStore
+from pipeline.stores.redis.cached_lists import MAX_PULLED, CachedLists
 from pipeline.stores.redis.keys import Kind
+from pipeline.stores.redis.writes import pulled_authors
 
-_POOL = 100_000  # keys that a sample is drawn from, in Redis's own hash order
-_SPARES = 20  # feeds drawn for each one wanted, since after the epoch rises most are outdated
-_A_STEP = 200
+_FEEDS_AT_ONCE = 2
+_FETCHED_AT_ONCE = 100
+_KEYS_PER_SCAN = 100_000  # keys that a sample is drawn from, in Redis's own hash order
+_OVERSAMPLING = 20  # feeds drawn for each one wanted, since after the epoch rises most are outdated
+_FEEDS_PER_STEP = 200
 _CONFIRMATIONS = 2  # a post that is deleted and restored during one can be in flight both before and after
 _MAX_MISSES_SHOWN = 100
+
+
+class Hole(NamedTuple):
+    """Something that one build of a window, known by its `token`, lacks. A pull list lacks an author, not a post."""
+
+    user: Id
+    place: Literal["feed", "pull list", "timeline"]
+    token: bytes
+    author: Id
+    post: Id | None
+
+
+class Comparison:
+    """`compared` are the users whose feeds a read would rely on. The others' would be rebuilt first."""
+
+    def __init__(self, postgres: PostgresStore, lists: CachedLists) -> None:
+        self._postgres, self._lists, self._cap = postgres, lists, lists.cap
+        self._readers: dict[Id, list[Id]] = {}  # by pulled author
+        self.compared: list[Id] = []
+        self.holes: set[Hole] = set()
+
+    async def run(self, users: Sequence[Id]) -> "Comparison":
+        epoch = (await self._postgres.state.read()).epoch
+        for some in slices(users, _FETCHED_AT_ONCE):
+            cached = zip(some, await self._lists.feeds(some), strict=True)
+            trusted = [user for user, feed in cached if feed and is_trusted(feed.window, epoch)]
+            await for_each(trusted, self._compare_feed, _FEEDS_AT_ONCE)
+        for authors in slices(list(self._readers), _FETCHED_AT_ONCE):
+            await self._compare_timelines(authors)
+        return self
+
+    async def _compare_feed(self, user: Id) -> None:
+        truth = await self._postgres.queries.candidates.feed(user, self._cap)
+        (feed,) = await self._lists.feeds([user])
+        if feed is None or not is_trusted(feed.window, truth.epoch) or len(feed.pulled) > MAX_PULLED:
+            return
+        self.compared.append(user)
+        listed = set(pulled_authors(feed.pulled, self._postgres.queries.layout.user_ids))
+        for author in listed:
+            self._readers.setdefault(author, []).append(user)
+        token = feed.window.token
+        self.holes |= {Hole(user, "pull list", token, author, None) for author in set(truth.pulled) - listed}
+        for post, author in await self._missing_posts(feed.window, truth.fill.entries):
+            if author not in listed:  # an author who is pushed again is still merged from their timeline
+                self.holes.add(Hole(user, "feed", token, author, post))
+
+    async def _compare_timelines(self, authors: Sequence[Id]) -> None:
+        truths = await self._postgres.queries.candidates.timelines(authors, self._cap)
+        windows = await self._lists.timelines(authors)
+        for author, truth, window in zip(authors, truths, windows, strict=True):
+            if window and is_trusted(window, truth.epoch):
+                for post, _ in await self._missing_posts(window, truth.fill.entries):
+                    self.holes |= {Hole(user, "timeline", window.token, author, post) for user in self._readers[author]}
+
+    async def _missing_posts(self, window: CachedList, entries: list[bytes]) -> list[tuple[Id, Id]]:
+        """Posts with their authors. One that is not due yet need not be stored."""
+        layout = self._postgres.queries.layout
+        posts, nobody = layout.entries.post_ids(holes(window, entries)), layout.user_ids.lowest
+        shown = (
+            await self._postgres.queries.audiences.shown([Range(post, nobody, nobody) for post in posts])
+            if posts
+            else []
+        )
+        return [(post, each.author) for post, each in zip(posts, shown, strict=True) if each]
 
 
 class Options(NamedTuple):
@@ -56,32 +130,41 @@ class Audit(msgspec.Struct):
         return self.incomplete == self.repaired and not self.unconfirmed
 
 
-async def audit(backend: Backend, options: Options, progress: Progress) -> Audit:
-    async with aclosing(_samples(backend, options.sample * _SPARES)) as samples:
-        return await _audit(backend, await anext(samples), options, progress)
+async def audit(
+    settings: Settings, postgres: PostgresStore, cache: Cache, options: Options, progress: Progress
+) -> Audit:
+    async with aclosing(_samples(postgres, cache, options.sample * _OVERSAMPLING)) as samples:
+        return await _audit(settings, postgres, cache, await anext(samples), options, progress)
 
 
-async def keep_auditing(backend: Backend, options: Options, interval: float, tell: Callable[[Audit], None]) -> None:
+async def keep_auditing(
+    settings: Settings,
+    postgres: PostgresStore,
+    cache: Cache,
+    options: Options,
+    interval: float,
+    on_report: Callable[[Audit], None],
+) -> None:
     """Goes through every cached feed in turn, and outlives any outage."""
     while True:
         try:
-            async with aclosing(_samples(backend, options.sample)) as samples:
+            async with aclosing(_samples(postgres, cache, options.sample)) as samples:
                 async for users in samples:
-                    tell(await _audit(backend, users, options, lambda done, total: None))
+                    on_report(await _audit(settings, postgres, cache, users, options, lambda done, total: None))
                     await asyncio.sleep(interval)
         except Unavailable as error:
             structlog.get_logger().warning("could not audit", error=str(error))
             await asyncio.sleep(interval)
 
 
-async def _samples(backend: Backend, size: int) -> AsyncGenerator[list[Id], None]:
+async def _samples(postgres: PostgresStore, cache: Cache, size: int) -> AsyncGenerator[list[Id], None]:
     """One pass over the cached feeds. There is always a first sample, even if it is empty."""
     empty = True
-    async for keys in backend.cache.client.scan(backend.cache.keys.pattern(Kind.FEED), max(_POOL, size)):
+    async for keys in cache.client.scan(cache.keys.pattern(Kind.FEED), max(_KEYS_PER_SCAN, size)):
         users = set()
         for key in keys:
             with suppress(BadInput, UnicodeError):
-                users.add(backend.postgres.queries.layout.user_ids.parse(backend.cache.keys.owner(key)))
+                users.add(postgres.queries.layout.user_ids.parse(cache.keys.owner(key)))
         pool = random.sample(list(users), len(users))
         for start in range(0, len(pool), size):
             empty = False
@@ -90,48 +173,52 @@ async def _samples(backend: Backend, size: int) -> AsyncGenerator[list[Id], None
         yield []
 
 
-async def _audit(backend: Backend, users: list[Id], options: Options, progress: Progress) -> Audit:
+async def _audit(
+    settings: Settings, postgres: PostgresStore, cache: Cache, users: list[Id], options: Options, progress: Progress
+) -> Audit:
     report, suspects = Audit(), set[Hole]()
     rest = iter(users)
-    while some := list(islice(rest, min(_A_STEP, options.sample - report.audited))):
-        found = await Comparison(backend).run(some)
+    while some := list(islice(rest, min(_FEEDS_PER_STEP, options.sample - report.audited))):
+        found = await Comparison(postgres, cache.lists).run(some)
         report.audited += len(found.compared)
         report.skipped += len(some) - len(found.compared)
         suspects |= found.holes
         progress(report.audited, min(options.sample, len(users) - report.skipped))
-    confirmed = await _confirm(backend, suspects, options.timeout, report)
+    confirmed = await _confirm(settings, postgres, cache, suspects, options.timeout, report)
     report.incomplete, report.misses = len(_users_of(confirmed)), _misses(confirmed)
     metrics.AUDITED_FEEDS.inc(report.audited)
     metrics.AUDIT_MISSES.inc(report.incomplete)
     if options.repair and confirmed:
-        report.repaired = report.incomplete - len(_users_of(await _repair(backend, confirmed)))
+        report.repaired = report.incomplete - len(_users_of(await _repair(postgres, cache.lists, confirmed)))
     return report
 
 
-async def _confirm(backend: Backend, suspects: set[Hole], timeout: float, report: Audit) -> set[Hole]:
+async def _confirm(
+    settings: Settings, postgres: PostgresStore, cache: Cache, suspects: set[Hole], timeout: float, report: Audit
+) -> set[Hole]:
     for _ in range(_CONFIRMATIONS):
         if not suspects:
             break
         try:
-            await wait(backend.settings, timeout, backend.postgres)
+            await wait(settings, timeout, postgres)
         except FanlineError as error:
             report.unconfirmed, report.unconfirmed_because = len(_users_of(suspects)), str(error)
             return set()
-        suspects = await _still(backend, suspects)
+        suspects = await _remaining(postgres, cache.lists, suspects)
     return suspects
 
 
-async def _repair(backend: Backend, holes: set[Hole]) -> set[Hole]:
+async def _repair(postgres: PostgresStore, lists: CachedLists, holes: set[Hole]) -> set[Hole]:
     """Returns those that remain, in whichever build of their window."""
     for user in {hole.user for hole in holes if hole.place != "timeline"}:
-        await rebuild_feed(backend, user)
-    await rebuild_timelines(backend, list({hole.author for hole in holes if hole.place == "timeline"}))
-    now = {hole._replace(token=b"") for hole in (await Comparison(backend).run(_users_of(holes))).holes}
+        await rebuild_feed(postgres, lists, user)
+    await rebuild_timelines(postgres, lists, list({hole.author for hole in holes if hole.place == "timeline"}))
+    now = {hole._replace(token=b"") for hole in (await Comparison(postgres, lists).run(_users_of(holes))).holes}
     return {hole for hole in holes if hole._replace(token=b"") in now}
 
 
-async def _still(backend: Backend, holes: set[Hole]) -> set[Hole]:
-    return holes & (await Comparison(backend).run(_users_of(holes))).holes
+async def _remaining(postgres: PostgresStore, lists: CachedLists, holes: set[Hole]) -> set[Hole]:
+    return holes & (await Comparison(postgres, lists).run(_users_of(holes))).holes
 
 
 def _users_of(holes: set[Hole]) -> list[Id]:

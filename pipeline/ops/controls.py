@@ -5,9 +5,10 @@ from typing import Literal
 import msgspec
 
 from pipeline.config.loading import nearest
+from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError, UsageError
-from pipeline.stores.backend import Backend
 from pipeline.stores.postgres.controls import Controls
+from pipeline.stores.postgres.store import PostgresStore
 from pipeline.stores.postgres.users import may_exist
 from pipeline.topology import STAGES
 
@@ -24,19 +25,19 @@ class Pause(msgspec.Struct):
     all_paused: list[str]
 
 
-async def pin(backend: Backend, author_id: str, *, pulled: bool) -> Pin:
-    author = backend.postgres.queries.layout.user_ids.parse_given(author_id, "author id")
-    if not await may_exist(backend.postgres.db, backend.postgres.queries.sql, author):
+async def pin(settings: Settings, postgres: PostgresStore, author_id: str, *, pulled: bool) -> Pin:
+    author = postgres.queries.layout.user_ids.parse_given(author_id, "author id")
+    if not await may_exist(postgres.db, postgres.queries.sql, author):
         raise FanlineError(f"there is no user {author}, so nothing was pinned. Check the id.")
-    await _controls(backend).pin(author, pulled=pulled)
+    await Controls(postgres.db, settings.namespace).pin(author, pulled=pulled)
     return Pin(str(author), "pull" if pulled else "push", pinned=True)
 
 
-async def unpin(backend: Backend, author_id: str) -> Pin:
+async def unpin(settings: Settings, postgres: PostgresStore, author_id: str) -> Pin:
     """The mode stays as it is until the author's next posts are classified."""
-    author = backend.postgres.queries.layout.user_ids.parse_given(author_id, "author id")
-    await _controls(backend).unpin(author)
-    return Pin(str(author), "pull" if await backend.postgres.modes.pulled_among([author]) else "push", pinned=False)
+    author = postgres.queries.layout.user_ids.parse_given(author_id, "author id")
+    await Controls(postgres.db, settings.namespace).unpin(author)
+    return Pin(str(author), "pull" if await postgres.modes.pulled_among([author]) else "push", pinned=False)
 
 
 def check_stage(stage: str) -> None:
@@ -44,10 +45,6 @@ def check_stage(stage: str) -> None:
         raise UsageError(f"`{stage[:80]}` is not a stage. {nearest(stage, known)} The stages: {', '.join(known)}.")
 
 
-async def set_paused(backend: Backend, stage: str, *, paused: bool) -> Pause:
+async def set_paused(settings: Settings, postgres: PostgresStore, stage: str, *, paused: bool) -> Pause:
     check_stage(stage)
-    return Pause(stage, paused, await _controls(backend).set_paused(stage, paused=paused))
-
-
-def _controls(backend: Backend) -> Controls:
-    return Controls(backend.postgres.db, backend.settings.namespace)
+    return Pause(stage, paused, await Controls(postgres.db, settings.namespace).set_paused(stage, paused=paused))

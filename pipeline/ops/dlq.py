@@ -1,23 +1,90 @@
-"""`fanline dlq`: listing dead letters, giving them a second try, and giving up on them."""
+"""Reading the dead letters. Kafka keeps them, and Postgres remembers which have been dealt with."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
-from typing import Literal
+from functools import partial
+from typing import Literal, NamedTuple
 
 import msgspec
+from aiokafka import TopicPartition
 
-from pipeline.errors import FanlineError
-from pipeline.ops.dead_letters import WAITING, DeadLetters, Letter, Summary
+from pipeline.config.settings import Settings
+from pipeline.domain.times import format_time
+from pipeline.errors import BadInput, FanlineError
+from pipeline.ops import Progress
 from pipeline.ops.inline_runner import InlineRecord, InlineRunner
-from pipeline.ops.rate_limit import Progress
-from pipeline.stores.backend import Backend
-from pipeline.stores.kafka.broker import open_broker
+from pipeline.stores.kafka.broker import Broker, bounds, open_broker
+from pipeline.stores.kafka.client import Record
+from pipeline.stores.postgres.controls import Controls, Span
+from pipeline.stores.postgres.store import PostgresStore
+from pipeline.stores.redis.writes import CacheWrites
 from pipeline.topology import STAGES
-from schemas.dead_letters import HEADER
+from schemas.dead_letters import HEADER, Origin, origin_in
+from schemas.topics import Topic
 
+WAITING = "waiting"
 Outcome = Literal["redriven", "discarded"]
 
 _MAX_FAILURES_SHOWN = 50
+
+
+class Summary(msgspec.Struct):
+    """`state` is waiting, redriven or discarded. `origin` is None if no worker wrote the letter."""
+
+    id: str
+    at: str
+    state: str
+    origin: Origin | None
+
+
+class DeadLetter(NamedTuple):
+    summary: Summary
+    record: Record
+
+
+async def dead_letter_spans(broker: Broker, namespace: str) -> list[Span]:
+    starts, ends = await bounds(broker, [Topic.DEAD_LETTERS.under(namespace)])
+    firsts = await broker.firsts(starts, ends)
+    return sorted(Span(each.partition, first.offset, ends[each], first.timestamp) for each, first in firsts.items())
+
+
+class DeadLetterQueue:
+    """A letter's id is its offset, with its partition in front if the topic has been given more than one."""
+
+    def __init__(self, settings: Settings, postgres: PostgresStore, broker: Broker) -> None:
+        self._broker, self._namespace = broker, settings.namespace
+        self.controls = Controls(postgres.db, self._namespace)
+
+    async def count_waiting(self) -> int:
+        return await self.controls.count_waiting(await dead_letter_spans(self._broker, self._namespace))
+
+    async def each(self, ids: Sequence[str] = ()) -> AsyncGenerator[DeadLetter, None]:
+        """The letters with these ids, or else all, oldest first. Every id is checked before the first is given."""
+        spans = await dead_letter_spans(self._broker, self._namespace)
+        for span in dict.fromkeys(_find(text, spans) for text in ids) if ids else spans:
+            partition = TopicPartition(Topic.DEAD_LETTERS.under(self._namespace), span.partition)
+            outcomes = await self.controls.outcomes(span)
+            async with aclosing(self._broker.read({partition: span.start}, {partition: span.end})) as batches:
+                async for batch in batches:
+                    for record in batch:
+                        yield DeadLetter(_summary(record, outcomes.get(record.offset, WAITING)), record)
+
+
+def _summary(record: Record, state: str) -> Summary:
+    name = f"{record.partition}-{record.offset}" if record.partition else str(record.offset)
+    return Summary(name, format_time(record.timestamp), state, origin_in(record.headers or ()))
+
+
+def _find(text: str, spans: list[Span]) -> Span:
+    match = re.fullmatch(r"(?:([0-9]{1,9})-)?([0-9]{1,19})", text)
+    if match is None:
+        raise BadInput(f"{text[:60]!r} is not a dead letter's id. Run `fanline dlq list` to see them.")
+    partition, offset = int(match[1] or 0), int(match[2])
+    for span in spans:
+        if span.partition == partition and span.start <= offset < span.end:
+            return span._replace(start=offset, end=offset + 1)
+    raise FanlineError(f"there is no dead letter {text}. Run `fanline dlq list --all`.")
 
 
 class Listing(msgspec.Struct):
@@ -37,7 +104,7 @@ class Contents(Summary):
     value_text: str | None
 
 
-class Settling(msgspec.Struct):
+class Resolution(msgspec.Struct):
     """`chosen` letters were waiting. `failures` gives the reasons, by id, for the first that `failed`."""
 
     outcome: Outcome
@@ -48,23 +115,25 @@ class Settling(msgspec.Struct):
     failures: dict[str, str] = {}
 
 
-async def listing(backend: Backend, *, limit: int, settled_too: bool) -> Listing:
-    async with open_broker(backend.settings) as broker:
-        letters = DeadLetters(backend, broker)
-        report = Listing(await letters.count_waiting(), [])
-        async with aclosing(letters.each()) as found:
+async def list_dead_letters(
+    settings: Settings, postgres: PostgresStore, *, limit: int, include_resolved: bool
+) -> Listing:
+    async with open_broker(settings) as broker:
+        queue = DeadLetterQueue(settings, postgres, broker)
+        report = Listing(await queue.count_waiting(), [])
+        async with aclosing(queue.each()) as found:
             async for summary, _ in found:
-                if settled_too or summary.state == WAITING:
+                if include_resolved or summary.state == WAITING:
                     if len(report.letters) == limit:
                         return msgspec.structs.replace(report, more=True)
                     report.letters.append(summary)
         return report
 
 
-async def contents(backend: Backend, letter_id: str) -> Contents:
+async def read_dead_letter(settings: Settings, postgres: PostgresStore, letter_id: str) -> Contents:
     async with (
-        open_broker(backend.settings) as broker,
-        aclosing(DeadLetters(backend, broker).each([letter_id])) as found,
+        open_broker(settings) as broker,
+        aclosing(DeadLetterQueue(settings, postgres, broker).each([letter_id])) as found,
     ):
         async for summary, record in found:
             headers = [header for header in record.headers if header[0] != HEADER]
@@ -75,37 +144,61 @@ async def contents(backend: Backend, letter_id: str) -> Contents:
     raise FanlineError(f"there is no dead letter {letter_id}. Run `fanline dlq list --all`.")
 
 
-async def settle(backend: Backend, ids: Sequence[str], report: Settling, progress: Progress) -> Settling:
-    """Redrive or discard these letters, or all that wait. One that is named may be redriven after a discard.
+async def redrive(
+    settings: Settings,
+    postgres: PostgresStore,
+    cache: CacheWrites,
+    ids: Sequence[str],
+    progress: Progress,
+    *,
+    execute: bool,
+) -> Resolution:
+    """Process these dead letters again, or all that wait. One that is named may be redriven after a discard.
 
-    A redrive announces, since a dead letter's events were never emitted. So none is redriven twice.
+    A redrive emits feed-update events, since a dead letter's were never emitted. None is therefore redriven twice.
     """
-    open_states = (WAITING, "discarded") if ids and report.outcome == "redriven" else (WAITING,)
-    runner = InlineRunner(backend.settings, backend.postgres, backend.cache.writes, announce=True)
-    async with open_broker(backend.settings) as broker, aclosing(runner):
-        letters = DeadLetters(backend, broker)
-        total = len(ids) or await letters.count_waiting()
-        async with aclosing(letters.each(ids)) as found:
+    report, states = Resolution("redriven", execute), (WAITING, "discarded") if ids else (WAITING,)
+    async with aclosing(InlineRunner(settings, postgres, cache, announce=True)) as runner:
+        return await _resolve(settings, postgres, ids, states, report, progress, partial(_process_again, runner))
+
+
+async def discard(
+    settings: Settings, postgres: PostgresStore, ids: Sequence[str], progress: Progress, *, execute: bool
+) -> Resolution:
+    """Stop counting these dead letters as waiting, or all of them."""
+    return await _resolve(settings, postgres, ids, (WAITING,), Resolution("discarded", execute), progress)
+
+
+async def _resolve(
+    settings: Settings,
+    postgres: PostgresStore,
+    ids: Sequence[str],
+    states: Sequence[str],
+    report: Resolution,
+    progress: Progress,
+    attempt: Callable[[DeadLetter], Awaitable[str | None]] | None = None,
+) -> Resolution:
+    """Record the report's outcome for each dead letter in one of `states`, unless `attempt` returns a failure."""
+    async with open_broker(settings) as broker:
+        queue = DeadLetterQueue(settings, postgres, broker)
+        total = len(ids) or await queue.count_waiting()
+        async with aclosing(queue.each(ids)) as found:
             async for letter in found:
-                if letter.summary.state in open_states:
-                    report.chosen += 1
-                    if report.executed:
-                        await _settle_one(letters, runner, letter, report)
-                    progress(report.chosen, total)
+                if letter.summary.state not in states:
+                    continue
+                report.chosen += 1
+                if report.executed and attempt and (reason := await attempt(letter)):
+                    report.failed += 1
+                    if report.failed <= _MAX_FAILURES_SHOWN:
+                        report.failures[letter.summary.id] = reason
+                elif report.executed:
+                    await queue.controls.settle(letter.record.partition, letter.record.offset, report.outcome)
+                    report.settled += 1
+                progress(report.chosen, total)
     return report
 
 
-async def _settle_one(letters: DeadLetters, runner: InlineRunner, letter: Letter, report: Settling) -> None:
-    if report.outcome == "redriven" and (reason := await _redrive(runner, letter)):
-        report.failed += 1
-        if report.failed <= _MAX_FAILURES_SHOWN:
-            report.failures[letter.summary.id] = reason
-    else:
-        await letters.controls.settle(letter.record.partition, letter.record.offset, report.outcome)
-        report.settled += 1
-
-
-async def _redrive(runner: InlineRunner, letter: Letter) -> str | None:
+async def _process_again(runner: InlineRunner, letter: DeadLetter) -> str | None:
     """Returns why it failed again, in its own stage or a later one."""
     origin, record = letter.summary.origin, letter.record
     if origin and origin.stage not in STAGES:

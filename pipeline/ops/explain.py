@@ -1,28 +1,116 @@
-"""`fanline explain`: why a post is, or is not, in a feed. It changes nothing, and needs only Postgres."""
+"""Finding a post, or the follow that brings it, among the records that Kafka still has."""
 
 import asyncio
-from collections.abc import Awaitable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing, suppress
 from functools import partial
 from typing import Literal, TypeVar
 
 import msgspec
 
+from pipeline.config.settings import Settings
 from pipeline.domain.cached_list import CachedList
 from pipeline.domain.holes import is_trusted
 from pipeline.domain.ids import Id
-from pipeline.domain.times import parse_time
+from pipeline.domain.times import format_time, parse_time
 from pipeline.errors import BadInput, FanlineError
-from pipeline.ops.tracing import Hop, trace, waiting_follow
-from pipeline.stores.backend import Backend
+from pipeline.stores.cache import Cache
+from pipeline.stores.kafka.broker import Broker, bounds, open_broker, partition_of
+from pipeline.stores.kafka.client import Record
+from pipeline.stores.kafka.groups import committed
+from pipeline.stores.kafka.names import TopicNames
 from pipeline.stores.postgres.explain_query import verdicts
-from pipeline.stores.redis.cached_lists import MAX_PULLED
+from pipeline.stores.postgres.store import PostgresStore
+from pipeline.stores.redis.cached_lists import MAX_PULLED, CachedLists
 from pipeline.stores.redis.writes import pull_member
+from pipeline.topology import Lane, Table, downstream_of, lanes
+from schemas import debezium
+from schemas.errors import BadRecord
 
+_SEARCHED = 5000  # records of a partition from the post's time, and as many again at its end
+_CLOCK_SLACK_MS = 5000
 T = TypeVar("T")
 Holding = Literal["holds it", "lacks it", "does not reach back to it", "is outdated", "is not cached"]
 
 _LOOK_SECONDS = 15
+
+
+class Hop(msgspec.Struct):
+    """The records found in one lane, and how many of them that lane has yet to process."""
+
+    stage: str
+    topic: str
+    first_at: str
+    records: int
+    waiting: int
+
+
+async def trace(settings: Settings, post: Id, created_ms: int | None) -> list[Hop]:
+    known, names, mention = lanes(settings), TopicNames(settings), f'"post_id":"{post}"'.encode()
+
+    def is_about(record: Record) -> bool:
+        if record.topic != names.posts:
+            return mention in (record.value or b"")
+        return _is_row(record, {settings.mapping.posts.id: post})
+
+    async with open_broker(settings) as broker:
+        hops = await asyncio.gather(
+            *(_hop(broker, known[stage.name], is_about, created_ms) for stage in downstream_of(Table.POSTS))
+        )
+    return [hop for hop in hops if hop]
+
+
+async def waiting_follow(settings: Settings, user: Id, author: Id) -> Hop | None:
+    """The lane that has yet to process this follow, or the author's change to being pulled."""
+    known, follows, names = lanes(settings), settings.mapping.follows, TopicNames(settings)
+    by_author, by_user = f'"author_id":"{author}"'.encode(), f'"user_id":"{user}"'.encode()
+
+    def is_about(record: Record) -> bool:
+        if record.topic == names.modes:
+            return _is_row(record, {"author_id": author})
+        if record.topic == names.follows:
+            return _is_row(record, {follows.follower: user, follows.followee: author})
+        job = record.value or b""
+        return by_author in job and (by_user in job or b'"author-pulled"' in job)
+
+    async with open_broker(settings) as broker:
+        for lane in (known[stage.name] for stage in downstream_of(Table.FOLLOWS)):
+            starts, ends = await bounds(broker, lane.topics)
+            waiting = starts | await committed(broker, lane.group, list(ends))
+            async with aclosing(broker.read(waiting, ends)) as batches:
+                async for batch in batches:
+                    if found := list(filter(is_about, batch)):
+                        return Hop(lane.name, found[0].topic, format_time(found[0].timestamp), len(found), len(found))
+    return None
+
+
+def _is_row(record: Record, ids: dict[str, Id]) -> bool:
+    with suppress(BadRecord):
+        change = debezium.decode(record.key, record.value)
+        row = {**(change.after or {}), **change.key}
+        return all(str(row.get(column)) == str(value) for column, value in ids.items())
+    return False
+
+
+async def _hop(broker: Broker, lane: Lane, is_about: Callable[[Record], bool], created_ms: int | None) -> Hop | None:
+    starts, ends = await bounds(broker, lane.topics)
+    tails = {each: max(start, ends[each] - _SEARCHED) for each, start in starts.items()}
+    ranges = [(tails, ends)]
+    if created_ms is not None:
+        then = await broker.offsets_at(created_ms - _CLOCK_SLACK_MS, ends)
+        ranges.append((then, {each: min(tails[each], start + _SEARCHED) for each, start in then.items()}))
+    found = [
+        record
+        for first, last in ranges
+        async for batch in broker.read(first, last)
+        for record in batch
+        if is_about(record)
+    ]
+    if not found:
+        return None
+    done = await committed(broker, lane.group, list(ends))
+    waiting = sum(record.offset >= done.get(partition_of(record), 0) for record in found)
+    return Hop(lane.name, found[0].topic, format_time(min(record.timestamp for record in found)), len(found), waiting)
 
 
 class Author(msgspec.Struct):
@@ -66,10 +154,10 @@ class Explanation(msgspec.Struct):
         return self.verdict == "shown" and self.storage is not None and self.storage.loses_it
 
 
-async def explain(backend: Backend, user_id: str, post_id: str) -> Explanation:
-    user = backend.postgres.queries.layout.user_ids.parse_given(user_id, "user id")
-    post = backend.postgres.queries.layout.post_ids.parse_given(post_id, "post id")
-    found = await verdicts(backend.postgres.db, backend.postgres.queries.sql, user, post)
+async def explain(settings: Settings, postgres: PostgresStore, cache: Cache, user_id: str, post_id: str) -> Explanation:
+    user = postgres.queries.layout.user_ids.parse_given(user_id, "user id")
+    post = postgres.queries.layout.post_ids.parse_given(post_id, "post id")
+    found = await verdicts(postgres.db, postgres.queries.sql, user, post)
     if found is None:
         return Explanation(str(user), str(post), "hidden", ["there is no such post"])
     hidden_by = [rule for rule, passes in found.rules.items() if not passes]
@@ -78,14 +166,14 @@ async def explain(backend: Backend, user_id: str, post_id: str) -> Explanation:
     ]
     verdict: Literal["shown", "hidden"] = "shown" if found.shown else "hidden"
     report = Explanation(str(user), str(post), verdict, hidden_by, found.created_at, found.values)
-    report.route = await _check(report, "how it was routed", trace(backend.settings, post, _ms(found.created_at)))
+    report.route = await _check(report, "how it was routed", trace(settings, post, _ms(found.created_at)))
     if found.author is None or found.entry is None:
         return report
-    report.author = await _author(backend, found.author)
-    look = partial(_storage, backend, user, found.author, found.entry)
+    report.author = await _author(settings, postgres, found.author)
+    look = partial(_storage, postgres, cache.lists, user, found.author, found.entry)
     report.storage = await _check(report, "where it is stored", look())
     if report.is_lacking and report.route is not None:
-        if hop := await _check(report, "the follow", waiting_follow(backend.settings, user, found.author)):
+        if hop := await _check(report, "the follow", waiting_follow(settings, user, found.author)):
             report.route.append(hop)
         report.storage = await _check(report, "where it is stored", look())  # the follow may have arrived meanwhile
     if report.is_lacking:
@@ -107,18 +195,18 @@ def _ms(time: str | None) -> int | None:
     return None
 
 
-async def _author(backend: Backend, author: Id) -> Author:
-    most = backend.settings.pull_above + 1
-    standings = await backend.postgres.queries.audiences.author_stats(
+async def _author(settings: Settings, postgres: PostgresStore, author: Id) -> Author:
+    most = settings.pull_above + 1
+    standings = await postgres.queries.audiences.author_stats(
         [author], followers=most, writes=0, posts=0, count_pulled=True
     )
     standing = standings[author]
     return Author(str(author), "pull" if standing.pulled else "push", standing.pinned, standing.followers)
 
 
-async def _storage(backend: Backend, user: Id, author: Id, entry: bytes) -> Storage:
-    (feed,), (timeline,) = await backend.cache.lists.feeds([user]), await backend.cache.lists.timelines([author])
-    epoch, pulled = (await backend.postgres.state.read()).epoch, feed.pulled if feed else []
+async def _storage(postgres: PostgresStore, lists: CachedLists, user: Id, author: Id, entry: bytes) -> Storage:
+    (feed,), (timeline,) = await lists.feeds([user]), await lists.timelines([author])
+    epoch, pulled = (await postgres.state.read()).epoch, feed.pulled if feed else []
     in_feed, in_timeline = _holding(feed.window if feed else None, entry, epoch), _holding(timeline, entry, epoch)
     return Storage(in_feed, in_timeline, pull_member(author) in pulled, len(pulled) > MAX_PULLED)
 

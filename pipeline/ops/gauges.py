@@ -13,8 +13,7 @@ import structlog
 from pipeline import metrics
 from pipeline.config.settings import Settings
 from pipeline.errors import Unavailable
-from pipeline.ops.health import OLDEST_HEARTBEAT, Status
-from pipeline.ops.status import Monitor
+from pipeline.ops.status import MAX_HEARTBEAT_AGE, Status, StatusMonitor
 from pipeline.stores.postgres.store import PostgresStore
 from pipeline.topology import STAGES, Priority
 
@@ -23,7 +22,7 @@ REFRESH_SECONDS = 5
 
 async def keep_gauges(settings: Settings, postgres: PostgresStore | None = None) -> None:
     """Runs until it is cancelled. No failure to measure ends it, since a worker's lanes matter more."""
-    async with aclosing(Monitor(settings, postgres)) as monitor:
+    async with aclosing(StatusMonitor(settings, postgres)) as monitor:
         while True:
             try:
                 started = time.monotonic()
@@ -44,7 +43,7 @@ def _time_until_late(status: Status) -> float | None:
         return None
     live = [lane for lane in status.lanes if STAGES[lane.stage].priority is not Priority.BACKGROUND]
     lanes = [STAGES[lane.stage].age_limit - (lane.oldest_age_seconds or 0) for lane in live]
-    return min(OLDEST_HEARTBEAT - status.heartbeat_age_seconds, *lanes)
+    return min(MAX_HEARTBEAT_AGE - status.heartbeat_age_seconds, *lanes)
 
 
 def _publish(status: Status) -> None:

@@ -1,37 +1,39 @@
 """`fanline init`: make whatever is missing, and return once changes flow."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import aclosing, closing
 from functools import partial
 from typing import Any, NamedTuple
 
 from pipeline.capture import external_connector, publications
 from pipeline.capture.connector import capture_config, connection_config, without_secrets
-from pipeline.capture.gaps import find_slot, gap_statement
-from pipeline.capture.slots import slot_statement
+from pipeline.capture.monitor import gap_statement
+from pipeline.capture.slots import find_slot, slot_statement
 from pipeline.capture.startup import CaptureStartup
 from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError, Unavailable
 from pipeline.ops import preflight
 from pipeline.ops.mappings import describe_change
-from pipeline.ops.scheduled import record_scheduled_posts
-from pipeline.stores.backend import Backend
+from pipeline.stores.cache import Cache
 from pipeline.stores.kafka.broker import Broker, open_broker
 from pipeline.stores.kafka.names import TopicNames, TopicSpec
 from pipeline.stores.kafka.provision import check_brokers, create_topics
 from pipeline.stores.postgres import adoption, provision, rule_checks
 from pipeline.stores.postgres.catalog import inspect
 from pipeline.stores.postgres.database import Database
+from pipeline.stores.postgres.held_posts import HeldPosts
 from pipeline.stores.postgres.layout import Layout, rules_digest
 from pipeline.stores.postgres.mistakes import refuse
 from pipeline.stores.postgres.offset_backups import OffsetBackups
 from pipeline.stores.postgres.server import describe_server
+from pipeline.stores.postgres.store import PostgresStore
 from schemas.topics import Topic
 
 _STARTER_COLUMNS: tuple[tuple[str, ...], tuple[str, ...]] = (
     ("id", "author_id", "created_at", "is_private", "deleted_at"),
     ("follower_id", "followee_id"),
 )
+_SCAN_SECONDS = 3600  # few applications have an index on the date alone
 
 
 class Options(NamedTuple):
@@ -98,14 +100,14 @@ async def install(settings: Settings, options: Options, say: Callable[[str], Non
             await _set_up_topics(admin, broker, settings)
             if settings.cdc_slot:
                 await external_connector.join(admin, broker, settings)
-        backend = await Backend.open(settings)
-        try:
-            await _meet_redis(backend, say)
+        async with (
+            aclosing(await PostgresStore.open(settings)) as postgres,
+            aclosing(Cache(settings, postgres)) as cache,
+        ):
+            await _set_up_redis(cache, say)
             say("Starting change capture")
-            config = await CaptureStartup(admin, backend, say).start(options.timeout)
-            await record_scheduled_posts(backend)
-        finally:
-            await backend.close()
+            config = await CaptureStartup(settings, admin, postgres, say).start(options.timeout)
+            await _record_scheduled_posts(settings, postgres)
     if settings.cdc_slot:  # the tables' topics may have been empty, but by now a heartbeat has arrived
         async with open_broker(settings) as broker:
             await external_connector.check_records(broker, [TopicNames(settings).heartbeat])
@@ -127,10 +129,10 @@ async def _set_up_topics(db: Database, broker: Broker, settings: Settings) -> No
     await create_topics(broker, specs)
 
 
-async def _meet_redis(backend: Backend, say: Callable[[str], None]) -> None:
+async def _set_up_redis(cache: Cache, say: Callable[[str], None]) -> None:
     """If this fails, the first process to reach Redis does it."""
     try:
-        await backend.cache.client.meet_servers()
+        await cache.client.meet_servers()
     except Unavailable as error:
         say(f"Warning: {str(error).rstrip('.')}. Until Redis answers, feeds come from SQL. Check FANLINE_REDIS_URL.")
 
@@ -192,3 +194,11 @@ async def _set_up_postgres(
     if settings.cdc_slot is None and (publishing := await publications.repairs(db, settings)):
         statements += [*publishing, gap_statement(settings.namespace)]
     await provision.execute(db, statements)
+
+
+async def _record_scheduled_posts(settings: Settings, postgres: PostgresStore) -> None:
+    """Have each post that is dated in the future announced when its date comes."""
+    with closing(
+        await Database.open(settings.address("postgres_url"), size=1, timeout=_SCAN_SECONDS, prepare=False)
+    ) as db:
+        await HeldPosts(db, postgres.queries.sql).record_scheduled(settings.namespace)

@@ -2,9 +2,8 @@
 
 from collections.abc import Awaitable, Callable
 
-from pipeline.capture.gaps import find_slot
 from pipeline.capture.publications import own_publication
-from pipeline.capture.slots import allows_unlimited_wal
+from pipeline.capture.slots import allows_unlimited_wal, find_slot
 from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError, UsageError
 from pipeline.stores.postgres import grants, own_schema, provision, server

@@ -11,17 +11,17 @@ from pipeline.config.loading import nearest
 from pipeline.config.settings import Settings
 from pipeline.domain.times import format_time
 from pipeline.errors import FanlineError, UsageError
-from pipeline.ops.backpressure import Backpressure
+from pipeline.ops import Progress
 from pipeline.ops.inline_runner import InlineRunner
-from pipeline.ops.rate_limit import Progress, RateLimit
-from pipeline.stores.backend import Backend
-from pipeline.stores.kafka.backlogs import bounds
-from pipeline.stores.kafka.broker import Broker, Offsets, open_broker, partition_of
+from pipeline.ops.throttling import Backpressure, RateLimit
+from pipeline.stores.cache import Cache
+from pipeline.stores.kafka.broker import Broker, Offsets, bounds, open_broker, partition_of
 from pipeline.stores.kafka.names import TopicNames
+from pipeline.stores.postgres.store import PostgresStore
 from pipeline.topology import lanes
 from schemas.topics import Topic
 
-_BATCH = 200
+_BATCH_SIZE = 200
 
 
 class Request(NamedTuple):
@@ -66,9 +66,11 @@ def full_name(settings: Settings, given: str) -> str:
     return known.get(given, given)
 
 
-async def replay(backend: Backend, request: Request, progress: Progress) -> Replay:
-    topic = full_name(backend.settings, request.topic)
-    async with open_broker(backend.settings) as broker:
+async def replay(
+    settings: Settings, postgres: PostgresStore, cache: Cache, request: Request, progress: Progress
+) -> Replay:
+    topic = full_name(settings, request.topic)
+    async with open_broker(settings) as broker:
         kept, ends = await bounds(broker, [topic])
         starts = kept if request.since is None else await broker.offsets_at(request.since, ends)
         stops = ends if request.until is None else await broker.offsets_at(request.until + 1, ends)
@@ -85,33 +87,32 @@ async def replay(backend: Backend, request: Request, progress: Progress) -> Repl
             executed=request.execute,
         )
         if request.execute:
-            await backend.cache.client.meet_servers()
-            await _Run(backend, broker, request, report, progress).over(starts, stops)
+            await cache.client.meet_servers()
+            yield_to_live_posts = Backpressure(settings, postgres.state, broker).wait_for_live_traffic
+            runner = InlineRunner(
+                settings, postgres, cache.writes, announce=request.announce, before_batch=yield_to_live_posts
+            )
+            await _RangeReplay(runner, broker, request, report, progress).run(starts, stops)
         return report
 
 
-class _Run:
-    def __init__(self, backend: Backend, broker: Broker, request: Request, report: Replay, progress: Progress) -> None:
-        self._backend, self._broker, self._request = backend, broker, request
+class _RangeReplay:
+    def __init__(
+        self, runner: InlineRunner, broker: Broker, request: Request, report: Replay, progress: Progress
+    ) -> None:
+        self._runner, self._broker, self._request = runner, broker, request
         self._report, self._progress = report, progress
 
-    async def over(self, starts: Offsets, stops: Offsets) -> None:
-        report, rate, pace = self._report, self._request.rate, RateLimit(self._request.rate)
-        size = max(1, min(_BATCH, rate // 10)) if rate else _BATCH
+    async def run(self, starts: Offsets, stops: Offsets) -> None:
+        report, rate, rate_limit = self._report, self._request.rate, RateLimit(self._request.rate)
+        size = max(1, min(_BATCH_SIZE, rate // 10)) if rate else _BATCH_SIZE
         reached = {each: first.timestamp for each, first in (await self._broker.firsts(starts, stops)).items()}
-        backend = self._backend
-        runner = InlineRunner(
-            backend.settings,
-            backend.postgres,
-            backend.cache.writes,
-            announce=self._request.announce,
-            before_batch=Backpressure(backend, self._broker).wait_for_live_traffic,
-        )
+        runner = self._runner
         async with aclosing(runner):
             try:
                 async with aclosing(self._broker.read(starts, stops, size)) as batches:
                     async for batch in batches:
-                        await pace.admit(len(batch))
+                        await rate_limit.admit(len(batch))
                         await runner.feed(report.topic, batch)
                         for record in batch:
                             reached[partition_of(record)] = record.timestamp
@@ -120,14 +121,14 @@ class _Run:
                         report.replayed += len(batch)
                         self._progress(report.replayed, report.records)
             except (asyncio.CancelledError, FanlineError) as error:
-                raise self._stopped(error, min(reached.values(), default=0)) from None
+                raise self._how_to_resume(error, min(reached.values(), default=0)) from None
         report.skipped = runner.rejected
         report.skipped_examples = [
             f"partition {record.partition} offset {record.offset}: {why}" if record.offset >= 0 else why
             for record, why in runner.reasons
         ]
 
-    def _stopped(self, error: BaseException, resume_at: int) -> FanlineError:
+    def _how_to_resume(self, error: BaseException, resume_at: int) -> FanlineError:
         report = self._report
         why = str(error).rstrip(".") if isinstance(error, FanlineError) else "interrupted"
         rest = {"--until": report.until, "--rate": self._request.rate}

@@ -5,17 +5,16 @@ from collections.abc import Awaitable, Callable
 from contextlib import closing
 
 from pipeline.capture.connect import Connect
-from pipeline.capture.gaps import find_slot
 from pipeline.capture.publications import own_publication
+from pipeline.capture.slots import find_slot
 from pipeline.capture.startup import release_slot
 from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError
 from pipeline.ops.install import open_admin
-from pipeline.stores.kafka.broker import open_broker
+from pipeline.stores.kafka.broker import open_broker, topic_names
 from pipeline.stores.kafka.groups import delete_groups
 from pipeline.stores.kafka.names import TopicNames
 from pipeline.stores.kafka.provision import delete_topics
-from pipeline.stores.kafka.topic_facts import topic_names
 from pipeline.stores.postgres import provision
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.redis.removal import sweep_keys
@@ -59,7 +58,7 @@ class _Removal:
         connect = Connect(self._settings)
         self._connector_is_ours = (await connect.config() or {}).get("topic.prefix") == f"{self._name}.cdc"
         if self._connector_is_ours and self._execute:
-            await _in_time(connect.stop_and_forget(), "The connector did not stop.")
+            await _in_time(connect.stop_and_delete_offsets(), "The connector did not stop.")
             await connect.delete()
         return [f"connector {self._name}"] * self._connector_is_ours
 

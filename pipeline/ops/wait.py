@@ -4,8 +4,8 @@ import asyncio
 import time
 from contextlib import AsyncExitStack, aclosing, suppress
 
-from pipeline.capture.gaps import Capture
-from pipeline.capture.slot_wait import FIRST_PAUSE, LONGEST_PAUSE, pass_slot
+from pipeline.capture.monitor import CaptureMonitor
+from pipeline.capture.slot_wait import FIRST_POLL_SECONDS, MAX_POLL_SECONDS, wait_for_slot
 from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError, Unavailable
 from pipeline.stores.kafka.broker import Broker, open_broker
@@ -19,41 +19,41 @@ _TRACK_SECONDS, _TRACK_PAUSE = 15, 1
 class Waiter:
     """Follows the latest commits through the pipeline. `behind` says at any moment what it is waiting for."""
 
-    def __init__(self, settings: Settings, pause: float = FIRST_PAUSE) -> None:
+    def __init__(self, settings: Settings, pause: float = FIRST_POLL_SECONDS) -> None:
         self.behind = "Fanline could not connect"
         self._settings, self._pause = settings, pause
         self._paused: list[str] = []
 
     async def catch_up(
-        self, postgres: PostgresStore, capture: Capture, broker: Broker, *, imports: bool = True
+        self, postgres: PostgresStore, capture: CaptureMonitor, broker: Broker, *, imports: bool = True
     ) -> None:
         """Wait for each stage in turn. Its end offsets are taken only once every stage that feeds it has caught up."""
         started = await postgres.state.now()
         self._paused = (await postgres.state.read()).paused
         await postgres.notice_rule_changes()
         modes = await postgres.modes.version()
-        await pass_slot(self._settings, postgres.state, capture, self._report, pause=self._pause)
+        await wait_for_slot(self._settings, postgres.state, capture, self._report, pause=self._pause)
         order = drain_order()
         for stage in (each for each in order if each.priority is not Priority.BACKGROUND):
             if Table.MODES in stage.inputs and await postgres.modes.version() != modes:
-                await pass_slot(self._settings, postgres.state, capture, self._report, pause=self._pause)
-            await self._pass_lane(broker, lane_of(stage, self._settings))
+                await wait_for_slot(self._settings, postgres.state, capture, self._report, pause=self._pause)
+            await self._wait_for_lane(broker, lane_of(stage, self._settings))
             if Table.POSTS in stage.inputs:
-                await self._pass_scheduler(postgres)
+                await self._wait_for_scheduled_posts(postgres, stage.name)
         await postgres.state.set_delivered(started)
         for stage in (each for each in order if each.priority is Priority.BACKGROUND and imports):
-            await self._pass_lane(broker, lane_of(stage, self._settings))
+            await self._wait_for_lane(broker, lane_of(stage, self._settings))
 
-    async def _pass_scheduler(self, postgres: PostgresStore) -> None:
+    async def _wait_for_scheduled_posts(self, postgres: PostgresStore, stage: str) -> None:
         now = await postgres.state.now()
         while count := await postgres.queries.held_posts.count_due(now):
-            self.behind = f"stage `posts` has yet to announce {count:,} scheduled posts"
-            await asyncio.sleep(max(self._pause, LONGEST_PAUSE))
+            self.behind = f"stage `{stage}` has yet to announce {count:,} scheduled posts"
+            await asyncio.sleep(max(self._pause, MAX_POLL_SECONDS))
 
     def _report(self, why: str) -> None:
         self.behind = why
 
-    async def _pass_lane(self, broker: Broker, lane: Lane) -> None:
+    async def _wait_for_lane(self, broker: Broker, lane: Lane) -> None:
         self.behind = f"stage `{lane.name}` could not be checked"
         partitions = await broker.partitions_of(lane.topics)
         ends, pause = await broker.ends(partitions), self._pause
@@ -66,10 +66,10 @@ class Waiter:
             if paused := next((name for name in self._paused if lane.stage.is_among([name])), None):
                 self.behind += f", and is paused until `fanline resume {paused}`"
             await asyncio.sleep(pause)
-            pause = max(self._pause, min(pause * 1.2, LONGEST_PAUSE))
+            pause = max(self._pause, min(pause * 1.2, MAX_POLL_SECONDS))
 
 
-async def keep_delivery_time(settings: Settings, postgres: PostgresStore, capture: Capture) -> None:
+async def keep_delivery_time(settings: Settings, postgres: PostgresStore, capture: CaptureMonitor) -> None:
     """Keep recording the time up to which every new post has been delivered. A refresh cursor advances by it."""
     while True:
         await asyncio.sleep(_TRACK_SECONDS)
@@ -84,19 +84,19 @@ async def wait(settings: Settings, timeout: float, postgres: PostgresStore | Non
     waiter, started = Waiter(settings), time.monotonic()
     try:
         async with asyncio.timeout(timeout):
-            while not await _try(waiter, settings, postgres):
+            while not await _catch_up_unless_down(waiter, settings, postgres):
                 await asyncio.sleep(0.2)
     except TimeoutError:
         raise FanlineError(f"not caught up after {timeout:g} s: {waiter.behind}. Run `fanline status`.") from None
     return time.monotonic() - started
 
 
-async def _try(waiter: Waiter, settings: Settings, postgres: PostgresStore | None) -> bool:
+async def _catch_up_unless_down(waiter: Waiter, settings: Settings, postgres: PostgresStore | None) -> bool:
     try:
         async with AsyncExitStack() as stack:
             postgres = postgres or await stack.enter_async_context(aclosing(await PostgresStore.open(settings)))
             broker = await stack.enter_async_context(open_broker(settings))
-            await waiter.catch_up(postgres, Capture(settings, postgres.db, postgres.queries.layout), broker)
+            await waiter.catch_up(postgres, CaptureMonitor(settings, postgres.db, postgres.queries.layout), broker)
     except Unavailable as error:
         waiter.behind = str(error).rstrip(".")
         return False

@@ -13,7 +13,7 @@ import structlog
 from pipeline import metrics
 from pipeline.errors import BadData, BadInput, FanlineError, InternalError, Unavailable
 from pipeline.priority import RECORDS_PER_TURN, yield_to_urgent_work
-from pipeline.retry import FIRST_WAIT, LONGEST_WAIT, log_outage, retry_outages
+from pipeline.retry import FIRST_WAIT, MAX_WAIT, log_outage, retry_outages
 from pipeline.stages.handler import Handler
 from pipeline.stores.kafka.client import Record
 from pipeline.stores.kafka.producer import Sender
@@ -54,7 +54,7 @@ class Retries:
         metrics.OUTAGE_RETRIES.labels(self._stage).inc()
         log_outage(error)
         await asyncio.sleep(self._wait)
-        self._wait = min(2 * self._wait, LONGEST_WAIT)
+        self._wait = min(2 * self._wait, MAX_WAIT)
 
 
 class Progress(Generic[T]):

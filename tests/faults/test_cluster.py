@@ -1,14 +1,14 @@
 """Redis Cluster: three masters with a replica each, through churn, a resharding and a failover."""
 
 import asyncio
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, aclosing
 
 import pytest
 from redis.asyncio import Redis
 
 from pipeline.dev.stack.plan import CLUSTER_NODES, HOST, Plan
 from pipeline.errors import Unavailable
-from pipeline.stores.backend import Backend
+from pipeline.stores.cache import Cache
 from tests.faults import looking
 from tests.faults.traffic import PROBE_AUTHOR, PROBE_READER, READERS, assert_recovered, delivery, drill
 from tests.support.waiting import eventually
@@ -138,12 +138,9 @@ async def serves(node):
 
 
 async def test_a_cluster_taken_for_one_server_is_named(site):
-    backend = await Backend.open(site.settings.model_copy(update={"redis_cluster": False}))
-    try:
+    async with aclosing(Cache(site.settings.model_copy(update={"redis_cluster": False}), site.postgres)) as cache:
         with pytest.raises(Unavailable, match="FANLINE_REDIS_CLUSTER"):
-            await backend.cache.lists.feeds(READERS)
-    finally:
-        await backend.close()
+            await cache.lists.feeds(READERS)
 
 
 async def test_uninstall_empties_every_shard(site):

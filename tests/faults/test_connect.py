@@ -38,7 +38,7 @@ async def test_an_address_that_is_not_connects_is_named_at_once(new_site):
     assert result.code == 1
     assert "Check FANLINE_CONNECT_URL" in result.err
     with pytest.raises(FanlineError, match="or later"):
-        await Connect(site.settings).stop_and_forget()
+        await Connect(site.settings).stop_and_delete_offsets()
 
 
 async def test_wait_names_the_flush_when_a_slot_is_read_but_not_confirmed(new_site):

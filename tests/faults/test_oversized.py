@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import asyncpg
 
-from pipeline.stores.kafka.client import LARGEST_RECORD
+from pipeline.stores.kafka.client import MAX_RECORD_BYTES
 from tests.support.waiting import eventually
 
 
@@ -13,7 +13,7 @@ async def test_a_change_past_the_limit_is_named_and_a_new_slot_passes_it_without
     site = await new_site(workers=0, config="[mapping.posts]\ncandidate = \"p.body <> ''\"")
     await site.follow(1, 2)
     await site.assert_exact(1)
-    await site.db.execute("INSERT INTO posts (author_id, body) VALUES (2, repeat('x', $1))", LARGEST_RECORD)
+    await site.db.execute("INSERT INTO posts (author_id, body) VALUES (2, repeat('x', $1))", MAX_RECORD_BYTES)
     await site.post(2)
 
     async def is_named():

@@ -149,7 +149,7 @@ async def test_an_invalidated_slot_needs_only_init(site):
 async def test_a_slot_made_again_while_no_worker_watched_leaves_no_hole(site):
     """The connector forgets its offsets too, so that nothing fails and nothing says that changes were skipped."""
     await site.stop_workers()
-    await Connect(site.settings).stop_and_forget()
+    await Connect(site.settings).stop_and_delete_offsets()
     await release_slot(site.postgres.db, site.name)
     (missed,) = await site.post(PROBE_AUTHOR)
     await ask_connect(site, "PUT", "resume")

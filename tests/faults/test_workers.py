@@ -40,13 +40,13 @@ async def test_killed_with_every_lane_in_the_middle_of_a_batch(site):
     """
     epoch = await site.epoch()
     async with drill(site) as traffic:
-        await set_paused(site.backend, "deliver", paused=True)
+        await set_paused(site.settings, site.postgres, "deliver", paused=True)
         await hold_back(site, "deliver", PROBE_AUTHOR)
         await site.post(SMALL[0], 40)
         async with site.db.acquire() as connection, connection.transaction():
             await connection.execute("INSERT INTO posts (author_id) VALUES ($1)", SMALL[0])
             await connection.execute("LOCK posts")
-            await set_paused(site.backend, "deliver", paused=False)
+            await set_paused(site.settings, site.postgres, "deliver", paused=False)
             await site.follow(range(1, 5), SMALL[1])
             await site.unfollow(range(1, 5), SMALL[1])
             await eventually(lambda: is_held_mid_batch(site, site.workers[0]))

@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 from types import SimpleNamespace
 from unittest import mock
 
-from pipeline.capture.gaps import Capture
-from pipeline.capture.slot_wait import pass_slot
+from pipeline.capture.monitor import CaptureMonitor
+from pipeline.capture.slot_wait import wait_for_slot
 from pipeline.reader import timelines
 from pipeline.stages.processing import process, send_dead_letters
 from pipeline.stages.registry import new_handler
@@ -53,7 +53,7 @@ class Stepped:
     def __init__(self, settings, postgres, cache, broker, random, tally):
         self._settings, self._postgres, self._cache = settings, postgres, cache
         self._broker, self._random, self._tally = broker, random, tally
-        self._gaps = Capture(settings, postgres.db, postgres.queries.layout)
+        self._gaps = CaptureMonitor(settings, postgres.db, postgres.queries.layout)
         self._lanes = lanes(settings)
         self._lane_of = {topic: lane.name for lane in self._lanes.values() for topic in lane.topics}
         self._stages = {name: self._stage(name) for name in self._lanes}
@@ -118,13 +118,13 @@ class Stepped:
             await self._drain()
 
     async def _skip_the_past(self):
-        await pass_slot(self._settings, self._postgres.state, self._gaps)
+        await wait_for_slot(self._settings, self._postgres.state, self._gaps)
         topics = [*self._lanes["posts"].topics, *self._lanes["follows"].topics]
         self._offsets = await self._broker.ends(await self._broker.partitions_of(topics))
 
     async def _capture(self):
         self._modes_captured = await self._postgres.modes.version()
-        await pass_slot(self._settings, self._postgres.state, self._gaps)
+        await wait_for_slot(self._settings, self._postgres.state, self._gaps)
         starts, self._offsets = self._offsets, await self._broker.ends(list(self._offsets))
         records = [record async for batch in self._broker.read(starts, self._offsets) for record in batch]
         for record in sorted(records, key=lambda each: (each.topic, each.partition, each.offset)):

@@ -5,13 +5,12 @@ import json
 import secrets
 import tomllib
 from contextlib import AsyncExitStack, asynccontextmanager
-from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import aiohttp
 import asyncpg
 
-from pipeline.capture.gaps import Capture
+from pipeline.capture.monitor import CaptureMonitor
 from pipeline.config.settings import Settings
 from pipeline.dev.demo.application import PROMISED_FEED
 from pipeline.domain.cached_list import merge
@@ -82,10 +81,7 @@ class Site:
     async def open_reader(self):
         self.reader = await self._exits.enter_async_context(FeedReader(self.settings))
         self.postgres, self.cache = self.reader.postgres, self.reader.cache
-        self.capture = Capture(self.settings, self.postgres.db, self.postgres.queries.layout)
-        self.backend = SimpleNamespace(
-            settings=self.settings, postgres=self.postgres, cache=self.cache, capture=self.capture
-        )
+        self.capture = CaptureMonitor(self.settings, self.postgres.db, self.postgres.queries.layout)
 
     async def close(self):
         for process in self.processes:

@@ -1,6 +1,6 @@
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
-from pipeline.stores.kafka.configs import own_configs
+from pipeline.stores.kafka.provision import own_configs
 from tests.support.waiting import eventually
 
 

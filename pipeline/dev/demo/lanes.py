@@ -6,8 +6,8 @@ from contextlib import suppress
 from pipeline.config.settings import Settings
 from pipeline.dev.demo.board import Board, LaneLoad
 from pipeline.errors import Unavailable
-from pipeline.stores.kafka.backlogs import backlogs
 from pipeline.stores.kafka.broker import open_broker
+from pipeline.stores.kafka.groups import backlogs
 from pipeline.topology import lanes
 
 _PAUSE_SECONDS = 0.4

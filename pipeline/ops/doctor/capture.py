@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pipeline.capture.connect import Connect
 from pipeline.capture.connector import capture_config
 from pipeline.capture.external_connector import check_records
-from pipeline.capture.gaps import Capture
+from pipeline.capture.monitor import CaptureMonitor
 from pipeline.capture.slots import find_slot
 from pipeline.capture.watchdog import offset_fault
 from pipeline.config.settings import Settings
@@ -54,31 +54,33 @@ async def check_config(server: Server, layout: Layout, settings: Settings) -> li
     return [ok("connector config", "as init makes it")]
 
 
-async def check_heartbeat(db: Database, layout: Layout, settings: Settings, patience: float) -> list[Finding]:
+async def check_heartbeat(db: Database, layout: Layout, settings: Settings, heartbeat_timeout: float) -> list[Finding]:
     """A connector can say RUNNING while it is blocked, so a row is written and looked for in Kafka."""
     if not await is_ours(db, settings.namespace):
         return []
     state, found = StateTable(db, settings.namespace, layout.rules), []
     with suppress(Refused):  # other checks report a missing grant, or a schema of another release
-        capture = Capture(settings, db, layout)
-        _, fault, gap = await capture.condition()
+        capture = CaptureMonitor(settings, db, layout)
+        _, fault, gap = await capture.health()
         if gap and not fault:  # the checks of the slot and the publication report a fault
             if fault := await offset_fault(capture, settings):
                 return [problem("connector offset", fault.cause, INIT)]
             found.append(warning("gap", f"pages are stale until changes flow again: {gap}", INIT))
     slot = await find_slot(db, settings.slot)
-    return found + (await _check_flow(db, state, settings, patience) if slot and slot.active else [])
+    return found + (await _check_flow(db, state, settings, heartbeat_timeout) if slot and slot.active else [])
 
 
-async def _check_flow(db: Database, state: StateTable, settings: Settings, patience: float) -> list[Finding]:
+async def _check_flow(db: Database, state: StateTable, settings: Settings, heartbeat_timeout: float) -> list[Finding]:
     written = await clock(db)
     await state.beat()
     try:
         async with open_broker(settings) as broker:
-            deadline = time.monotonic() + patience
-            while not any(at >= written for at in await _latest_beats(broker, settings)):
+            deadline = time.monotonic() + heartbeat_timeout
+            while not any(at >= written for at in await _latest_heartbeats(broker, settings)):
                 if time.monotonic() > deadline:
-                    detail = f"a change did not reach Kafka in {patience:g} s: Debezium is blocked or far behind"
+                    detail = (
+                        f"a change did not reach Kafka in {heartbeat_timeout:g} s: Debezium is blocked or far behind"
+                    )
                     return [problem("heartbeat", detail, "Read Kafka Connect's log; one missing topic blocks it all")]
                 await asyncio.sleep(0.1)
     except FanlineError as error:  # the checks of Kafka report the cause
@@ -86,7 +88,7 @@ async def _check_flow(db: Database, state: StateTable, settings: Settings, patie
     return [ok("heartbeat", "a change written just now reached Kafka")]
 
 
-async def _latest_beats(broker: Broker, settings: Settings) -> list[datetime]:
+async def _latest_heartbeats(broker: Broker, settings: Settings) -> list[datetime]:
     """By Postgres's clock, since a connector that is far behind delivers heartbeats too, but old ones."""
     beats = []
     for change in await check_records(broker, [TopicNames(settings).heartbeat]):

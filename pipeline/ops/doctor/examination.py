@@ -15,41 +15,43 @@ from pipeline.stores.postgres.server import describe_server
 _SERVICE_SECONDS = 20
 
 
-async def examine(settings: Settings, patience: float = 10) -> Diagnosis:
-    """`patience` is how long a heartbeat may take to reach Kafka."""
+async def examine(settings: Settings, heartbeat_timeout: float = 10) -> Diagnosis:
+    """`heartbeat_timeout` is how long a heartbeat may take to reach Kafka."""
     for name in ("postgres_url", "redis_url", "kafka_brokers"):
         settings.address(name)
     groups = await asyncio.gather(
-        _guarded("postgres", _database(settings, patience), 4 * _SERVICE_SECONDS + patience),
-        _guarded("connect", capture.check_connector(settings)),
-        _guarded("kafka", kafka.check_topics(settings)),
-        _guarded("redis", redis.check_redis(settings)),
+        _run_check("postgres", _database(settings, heartbeat_timeout), 4 * _SERVICE_SECONDS + heartbeat_timeout),
+        _run_check("connect", capture.check_connector(settings)),
+        _run_check("kafka", kafka.check_topics(settings)),
+        _run_check("redis", redis.check_redis(settings)),
     )
     return Diagnosis([finding for group in groups for finding in group])
 
 
-async def _database(settings: Settings, patience: float) -> list[Finding]:
+async def _database(settings: Settings, heartbeat_timeout: float) -> list[Finding]:
     url = settings.address("postgres_url")
     with closing(await Database.open(url, size=2, timeout=_SERVICE_SECONDS, prepare=False)) as db:
         server = await describe_server(db)
         found = postgres.check_server(server, settings)
-        found += await _guarded("slot", postgres.check_slot(db, server, settings))
-        found += await _guarded("publication", postgres.check_publication(db, settings))
+        found += await _run_check("slot", postgres.check_slot(db, server, settings))
+        found += await _run_check("publication", postgres.check_publication(db, settings))
         try:
             inspection = await inspect(db, settings.mapping)
         except FanlineError as error:
             return [*found, problem("mapping", str(error))]
-        found += await _guarded("mapping", tables.check_mapping(db, inspection, settings))
-        found += await _guarded("replica identity", tables.check_identity(db, inspection))
+        found += await _run_check("mapping", tables.check_mapping(db, inspection, settings))
+        found += await _run_check("replica identity", tables.check_identity(db, inspection))
         if (layout := inspection.layout) is None:
             return found
-        found += await _guarded("index", tables.check_indexes(db, layout))
-        drift = _guarded("connector config", capture.check_config(server, layout, settings))
-        flow = _guarded("heartbeat", capture.check_heartbeat(db, layout, settings, patience), patience + 20)
+        found += await _run_check("index", tables.check_indexes(db, layout))
+        drift = _run_check("connector config", capture.check_config(server, layout, settings))
+        flow = _run_check(
+            "heartbeat", capture.check_heartbeat(db, layout, settings, heartbeat_timeout), heartbeat_timeout + 20
+        )
         return found + [finding for group in await asyncio.gather(drift, flow) for finding in group]
 
 
-async def _guarded(check: str, work: Awaitable[list[Finding]], seconds: float = _SERVICE_SECONDS) -> list[Finding]:
+async def _run_check(check: str, work: Awaitable[list[Finding]], seconds: float = _SERVICE_SECONDS) -> list[Finding]:
     try:
         return await asyncio.wait_for(work, seconds)
     except FanlineError as error:

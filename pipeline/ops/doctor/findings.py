@@ -47,7 +47,7 @@ def problem(check: str, detail: str, *fixes: str) -> Finding:
     return Finding(check, "problem", detail, _terminated(fixes))
 
 
-def or_else(found: Iterable[Finding], check: str, detail: str) -> list[Finding]:
+def or_ok(found: Iterable[Finding], check: str, detail: str) -> list[Finding]:
     """The faults that were found, or else one line to say that all is well."""
     return list(found) or [ok(check, detail)]
 

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from pipeline.capture.external_connector import check_records
 from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError
-from pipeline.ops.doctor.findings import INIT, Finding, ok, or_else, problem, warning
-from pipeline.stores.kafka.broker import Broker, open_broker
+from pipeline.ops.doctor.findings import INIT, Finding, ok, or_ok, problem, warning
+from pipeline.stores.kafka.broker import Broker, TopicFacts, describe_topics, open_broker
 from pipeline.stores.kafka.names import TopicNames, TopicSpec
 from pipeline.stores.kafka.provision import replication
-from pipeline.stores.kafka.topic_facts import TopicFacts, describe_topics
 from schemas.debezium import Op
 from schemas.topics import Topic
 
@@ -33,7 +32,7 @@ async def check_topics(settings: Settings) -> list[Finding]:
             detail = f"{' and '.join(table)} must have as many partitions as each other"
             found.append(problem("topics", detail, f"Set FANLINE_PARTITIONS to the larger count, and run `{INIT}`"))
         wire = await _check_wire(broker, settings, [name for name in captured if name in facts])
-    return or_else(found, "topics", f"all {len(wanted)} are as init makes them") + wire
+    return or_ok(found, "topics", f"all {len(wanted)} are as init makes them") + wire
 
 
 def _differences(spec: TopicSpec, facts: TopicFacts) -> Iterator[Finding]:

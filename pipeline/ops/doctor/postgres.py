@@ -1,9 +1,9 @@
 """Checks of the server's settings, the slot and the publication."""
 
 from pipeline.capture import publications, slots
-from pipeline.capture.gaps import slot_fault, uncaptured_table
+from pipeline.capture.monitor import slot_fault, uncaptured_table
 from pipeline.config.settings import Settings
-from pipeline.ops.doctor.findings import INIT, Finding, ok, or_else, problem, warning
+from pipeline.ops.doctor.findings import INIT, Finding, ok, or_ok, problem, warning
 from pipeline.stores.postgres.database import Database, quote
 from pipeline.stores.postgres.server import ANY_STANDBY, LIMIT_WAL, OLDEST_POSTGRES, SET_WAL_LEVEL, Server
 
@@ -23,7 +23,7 @@ def check_server(server: Server, settings: Settings) -> list[Finding]:
     if server.jit:
         detail = "on, so Postgres may spend longer compiling a statement than running it"
         found.append(warning("jit", detail, f"ALTER ROLE {quote(server.role)} SET jit = off"))
-    return or_else(found, "postgres", f"version {server.version}, a primary, with logical WAL")
+    return or_ok(found, "postgres", f"version {server.version}, a primary, with logical WAL")
 
 
 async def check_slot(db: Database, server: Server, settings: Settings) -> list[Finding]:
@@ -67,7 +67,7 @@ def _check_failover(slot: slots.Slot, standbys: slots.Standbys, settings: Settin
         detail = "synchronized_standby_slots is empty, so Kafka may get changes that a failover then loses"
         found.append(warning("failover", detail, "List in it the slots of the standbys that may be promoted"))
     detail = f"standbys may copy `{settings.slot}`; each needs sync_replication_slots = on"
-    return or_else(found, "failover", detail) if has_standbys else found
+    return or_ok(found, "failover", detail) if has_standbys else found
 
 
 def _check_slot_state(slot: slots.Slot | None, server: Server, settings: Settings) -> list[Finding]:
@@ -98,7 +98,7 @@ async def check_publication(db: Database, settings: Settings) -> list[Finding]:
     if fault := await uncaptured_table(db, settings):
         return [problem("publication", fault.cause, fault.advice)]
     if settings.cdc_slot:
-        return await _check_foreign_publication(db, settings)
+        return await _check_external_publication(db, settings)
     publication = await publications.own_publication(db, settings)
     faults = publication.faults(settings) if publication else ["it does not exist"]
     if faults:  # by hand, the repair would leave feeds without the changes that were missed
@@ -106,8 +106,8 @@ async def check_publication(db: Database, settings: Settings) -> list[Finding]:
     return [ok("publication", "every write to posts and follows, and no other table of the application")]
 
 
-async def _check_foreign_publication(db: Database, settings: Settings) -> list[Finding]:
-    publication = await publications.foreign_publication(db, settings)
+async def _check_external_publication(db: Database, settings: Settings) -> list[Finding]:
+    publication = await publications.external_publication(db, settings)
     if publication is None:
         return [warning("publication", "there is none, so what your connector carries was not checked")]
     name, found = quote(publication.name), []
@@ -119,7 +119,7 @@ async def _check_foreign_publication(db: Database, settings: Settings) -> list[F
         found.append(problem("publication", f"{name} leaves out some kinds of write", fix))
     if publication.filtered:
         found.append(warning("publication", f"{name} has a row filter or a column list, which must spare the mapping"))
-    return or_else(found, "publication", f"{name} carries every table that Fanline needs")
+    return or_ok(found, "publication", f"{name} carries every table that Fanline needs")
 
 
 def _megabytes(size: int) -> str:

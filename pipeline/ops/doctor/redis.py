@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pipeline.config.settings import Settings
-from pipeline.ops.doctor.findings import Finding, or_else, problem, warning
+from pipeline.ops.doctor.findings import Finding, or_ok, problem, warning
 from pipeline.stores.redis.errors import IsReplica
 from pipeline.stores.redis.server_facts import RedisFacts, describe_redis, plain_client
 
@@ -21,7 +21,7 @@ async def check_redis(settings: Settings) -> list[Finding]:
     finally:
         await client.close()
     found = {each.detail: each for server in servers for each in _faults(server, settings)}
-    return or_else(found.values(), "redis", f"version {servers[0].version}, and evicts when full")
+    return or_ok(found.values(), "redis", f"version {servers[0].version}, and evicts when full")
 
 
 def _faults(server: RedisFacts, settings: Settings) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ from pipeline.config.mapping_diff import differences
 from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError, Refused
 from pipeline.ops import preflight
-from pipeline.ops.doctor.findings import INIT, Finding, ok, or_else, problem, warning
+from pipeline.ops.doctor.findings import INIT, Finding, ok, or_ok, problem, warning
 from pipeline.stores.postgres import adoption, grants, indexes, own_schema, provision, rule_checks
 from pipeline.stores.postgres.catalog import Inspection
 from pipeline.stores.postgres.database import Database, quote
@@ -96,7 +96,7 @@ async def check_identity(db: Database, found: Inspection) -> list[Finding]:
         else:
             detail += "FULL ends that, for a brief exclusive lock and more WAL on every update"
             findings.append(warning("replica identity", detail, *await preflight.full_identity(db, relation)))
-    return or_else(findings, "replica identity", "changes carry the old row")
+    return or_ok(findings, "replica identity", "changes carry the old row")
 
 
 async def check_indexes(db: Database, layout: Layout) -> list[Finding]:
@@ -109,4 +109,4 @@ async def check_indexes(db: Database, layout: Layout) -> list[Finding]:
             found.append(
                 (problem if need.vital else warning)("index", f"none for {need.name}: {who} will scan", need.statement)
             )
-    return or_else(found, "index", f"all {len(needs)} look-ups have one")
+    return or_ok(found, "index", f"all {len(needs)} look-ups have one")

@@ -1,10 +1,13 @@
 """Every workaround for aiokafka, and every use of its internals. Those for Faust are in `agents/runtime/`."""
 
+import asyncio
 import random
 from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, conn
+from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaError
+from aiokafka.protocol.admin import DeleteGroupsRequest
 
 from pipeline.concurrency import within
 
@@ -52,6 +55,10 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
         """An object that each rebalance replaces, even one that assigns the same partitions."""
         subscription = self._subscription.subscription
         return subscription and subscription.assignment
+
+    async def load_metadata(self, topics: list[str]) -> None:
+        """Fetch the metadata of topics without subscribing to them."""
+        await asyncio.gather(*map(self._client.add_topic, topics))
 
     def fetch_state(self, partitions: list[TopicPartition]) -> FetchState:
         """Return the partitions' state without waiting, which aiokafka's `position` may do for ever."""
@@ -101,3 +108,8 @@ async def stop_producer(producer: AIOKafkaProducer) -> None:
     """Stop a producer in bounded time. An orderly stop waits for sends that may never finish."""
     for step in (producer.stop, producer._sender.close, producer.client.close):
         await within(_PRODUCER_STOP_SECONDS, step())
+
+
+async def delete_group(admin: AIOKafkaAdminClient, group: str) -> None:
+    """Delete a consumer group, for which aiokafka's admin client has no method."""
+    await admin._send_request(DeleteGroupsRequest([group]), await admin.find_coordinator(group))

@@ -1,22 +1,23 @@
 """A connection to Kafka: where topics' partitions start and end, and reading ranges of them outside any group."""
 
-import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
+from typing import NamedTuple
 
 from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError
 from pipeline.stores.kafka.aiokafka_patches import Consumer
-from pipeline.stores.kafka.client import Record, client_options, translate_errors
-from pipeline.stores.kafka.connection_errors import explained_refusal
+from pipeline.stores.kafka.client import Record, client_options, explain_connection_errors, translate_errors
 
 Offsets = dict[TopicPartition, int]
 
-MARKERS_IN_A_ROW = 8  # offsets to look through for a record, since transactions' markers take some
+MAX_CONSECUTIVE_MARKERS = 8  # offsets to look through for a record, since transactions' markers take some
 _MAX_NAMED = 3
+_LATEST = 4  # offsets of each partition: enough to pass a tombstone and a transaction's marker
 
 
 class Broker:
@@ -39,7 +40,7 @@ class Broker:
                 f"Kafka has no topic {', '.join(missing[:_MAX_NAMED])}{more}. Run `fanline init`.", "kafka"
             )
         with translate_errors():  # the consumer would otherwise learn of each topic by failing once and backing off
-            await asyncio.gather(*map(self._consumer._client.add_topic, wanted))
+            await self._consumer.load_metadata(wanted)
         return [TopicPartition(topic, n) for topic, count in counts.items() for n in range(count)]
 
     async def starts(self, partitions: list[TopicPartition]) -> Offsets:
@@ -58,11 +59,11 @@ class Broker:
 
     async def firsts(self, starts: Offsets, ends: Offsets) -> dict[TopicPartition, Record]:
         """The first record from `starts` on, in each partition that has one."""
-        near = {each: min(ends[each], start + MARKERS_IN_A_ROW) for each, start in starts.items()}
+        near = {each: min(ends[each], start + MAX_CONSECUTIVE_MARKERS) for each, start in starts.items()}
         records = [record async for batch in self.read(starts, near) for record in batch]
         return {partition_of(record): record for record in reversed(records)}
 
-    async def read(self, starts: Offsets, ends: Offsets, most: int = 500) -> AsyncGenerator[list[Record], None]:
+    async def read(self, starts: Offsets, ends: Offsets, limit: int = 500) -> AsyncGenerator[list[Record], None]:
         """Batches of the records from `starts` up to `ends`."""
         left = {partition for partition, start in starts.items() if start < ends[partition]}
         if not left:
@@ -73,7 +74,7 @@ class Broker:
                 for partition in left:
                     consumer.seek(partition, starts[partition])
                 while left:
-                    fetched = await consumer.getmany(*left, timeout_ms=500, max_records=most)
+                    fetched = await consumer.getmany(*left, timeout_ms=500, max_records=limit)
                     done = {each for each in left if await consumer.position(each) >= ends[each]}
                     consumer.pause(*done)
                     left -= done
@@ -91,7 +92,7 @@ async def open_broker(settings: Settings) -> AsyncIterator[Broker]:
         with translate_errors():
             admin = AIOKafkaAdminClient(**client_options(settings))
             stack.push_async_callback(admin.close)
-            async with explained_refusal(settings):
+            async with explain_connection_errors(settings):
                 await admin.start()
             consumer = await stack.enter_async_context(open_consumer(settings))
         yield Broker(settings, admin, consumer)
@@ -111,3 +112,53 @@ async def open_consumer(settings: Settings, group: str | None = None) -> AsyncIt
         yield consumer
     finally:
         await consumer.stop()
+
+
+class TopicFacts(NamedTuple):
+    partitions: int
+    copies: int
+    config: dict[str, str]
+
+
+async def topic_names(broker: Broker) -> list[str]:
+    with translate_errors():
+        return list(await broker.admin.list_topics())
+
+
+async def describe_topics(broker: Broker, topics: Iterable[str]) -> dict[str, TopicFacts]:
+    """Topics that do not exist are left out."""
+    existing = list(await broker.partitions(topics))
+    if not existing:
+        return {}
+    keys = dict.fromkeys(["cleanup.policy", "retention.ms"])
+    with translate_errors():
+        described = await broker.admin.describe_topics(existing)
+        answers = await broker.admin.describe_configs(
+            [ConfigResource(ConfigResourceType.TOPIC, name, keys) for name in existing]
+        )
+    configs = {name: {e[0]: e[1] for e in entries} for answer in answers for *_, name, entries in answer.resources}
+    return {
+        each["topic"]: TopicFacts(
+            len(each["partitions"]), min(len(part["replicas"]) for part in each["partitions"]), configs[each["topic"]]
+        )
+        for each in described
+    }
+
+
+async def latest_records(broker: Broker, topics: Iterable[str]) -> list[Record]:
+    starts, ends = await bounds(broker, topics)
+    lasts = {each: max(starts[each], end - _LATEST) for each, end in ends.items()}
+    return [record async for batch in broker.read(lasts, ends) for record in batch]
+
+
+async def bounds(broker: Broker, topics: Iterable[str]) -> tuple[Offsets, Offsets]:
+    """The starts and ends of all that these topics hold."""
+    partitions = await broker.partitions_of(topics)
+    return await broker.starts(partitions), await broker.ends(partitions)
+
+
+async def newest(broker: Broker, topic: str) -> Record | None:
+    starts, ends = await bounds(broker, [topic])
+    near = {each: max(start, ends[each] - MAX_CONSECUTIVE_MARKERS) for each, start in starts.items()}
+    records = [record async for batch in broker.read(near, ends) for record in batch]
+    return max(reversed(records), key=lambda record: record.timestamp, default=None)

@@ -1,19 +1,21 @@
 """What every Kafka client of ours shares: its connection options, and what its errors mean."""
 
+import asyncio
 import ssl
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any, Protocol
 
 from aiokafka import errors
+from aiokafka.conn import collect_hosts, create_conn
 
 from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError, InternalError, Refused, Unavailable
 from pipeline.stores.kafka.aiokafka_patches import patch_connections
 
-LARGEST_RECORD = 16 << 20
+MAX_RECORD_BYTES = 16 << 20
 # Hosted brokers cap `max.message.bytes` by policy, so `init` gives a topic the first of these that is accepted.
-RECORD_LIMITS = (LARGEST_RECORD, 8 << 20, 4 << 20, 2 << 20, 1 << 20, 1_000_000)
+RECORD_LIMITS = (MAX_RECORD_BYTES, 8 << 20, 4 << 20, 2 << 20, 1 << 20, 1_000_000)
 REQUEST_TIMEOUT_MS = 15_000
 
 # These pass by themselves or with a new client, though aiokafka does not mark them as retriable.
@@ -52,6 +54,19 @@ _OWN_FAULT = (
 REJECTED_CONFIG = (errors.PolicyViolationError.errno, errors.InvalidConfigurationError.errno)
 
 patch_connections()
+_PROBE_MS = 3000
+_ADVICE: tuple[tuple[type[Exception], str], ...] = (
+    (ssl.SSLCertVerificationError, "has a certificate that is not trusted ({}). Check FANLINE_KAFKA_CA_FILE."),
+    (
+        errors.SaslAuthenticationFailed,
+        "refused the credentials. Check FANLINE_KAFKA_USERNAME and FANLINE_KAFKA_PASSWORD.",
+    ),
+    (errors.UnsupportedSaslMechanismError, "does not offer this mechanism. Check FANLINE_KAFKA_SASL_MECHANISM."),
+    (errors.IllegalSaslStateError, "does not use SASL on this port. Check FANLINE_KAFKA_SASL_MECHANISM."),
+    (ConnectionRefusedError, "refuses connections. Check that it runs, and FANLINE_KAFKA_BROKERS."),
+)
+_LASTING = tuple(cause for cause, _ in _ADVICE if cause is not ConnectionRefusedError)
+_SECURITY = "Check FANLINE_KAFKA_BROKERS, FANLINE_KAFKA_TLS and FANLINE_KAFKA_SASL_MECHANISM."
 
 
 class Record(Protocol):
@@ -107,3 +122,29 @@ def _translate(error: Exception) -> FanlineError:
     if isinstance(error, _OWN_FAULT):
         return InternalError(f"{message}. This is a bug in Fanline", "kafka")
     return Refused(f"{message}. Check the ACLs and the settings of the brokers and topics.", "kafka")
+
+
+@asynccontextmanager
+async def explain_connection_errors(settings: Settings) -> AsyncIterator[None]:
+    """Goes round the start of a client."""
+    try:
+        yield
+    except errors.KafkaConnectionError as error:
+        hosts = sorted(collect_hosts(client_options(settings)["bootstrap_servers"]))
+        reasons = await asyncio.gather(*(_reason(settings, host, port) for host, port, _ in hosts))
+        kind = Refused if any(isinstance(each, Refused) for each in reasons) else Unavailable
+        raise kind(" ".join(map(str, reasons)), "kafka") from error
+
+
+async def _reason(settings: Settings, host: str, port: int) -> Unavailable:
+    options = client_options(settings) | {"request_timeout_ms": _PROBE_MS}
+    del options["bootstrap_servers"], options["metadata_max_age_ms"]
+    kind = Unavailable
+    try:
+        (await create_conn(host, port, **options)).close()
+        advice = f"took a connection but answered no request. {_SECURITY}"
+    except (errors.KafkaError, OSError) as error:
+        known = (text for cause, text in _ADVICE if isinstance(error, cause))
+        advice = next(known, f"does not answer ({{}}). {_SECURITY}").format(str(error) or type(error).__name__)
+        kind = Refused if isinstance(error, _LASTING) else Unavailable
+    return kind(f"Kafka at {host}:{port} {advice}", "kafka")

@@ -1,12 +1,14 @@
 """Consumer groups, seen from outside: their members and their committed offsets."""
 
+import time
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from aiokafka import TopicPartition
 from aiokafka.errors import for_code
-from aiokafka.protocol.admin import DeleteGroupsRequest
 
 from pipeline.errors import Unavailable
+from pipeline.stores.kafka.aiokafka_patches import delete_group
 from pipeline.stores.kafka.broker import Broker, Offsets, open_consumer
 from pipeline.stores.kafka.client import translate_errors
 
@@ -42,4 +44,35 @@ async def delete_groups(broker: Broker, groups: Iterable[str]) -> None:
     admin = broker.admin
     with translate_errors():
         for group in set(groups) & {name for name, *_ in await admin.list_consumer_groups()}:
-            await admin._send_request(DeleteGroupsRequest([group]), await admin.find_coordinator(group))
+            await delete_group(admin, group)
+
+
+class Backlog(NamedTuple):
+    """`age` is that of the oldest unprocessed record, in seconds, and 0 with none."""
+
+    records: int
+    age: float
+    members: int
+
+
+async def backlogs(broker: Broker, topics_by_group: dict[str, tuple[str, ...]]) -> dict[str, Backlog]:
+    """The ends are taken first, so that a record which came and went meanwhile is not counted."""
+    partitions = await broker.partitions_of(topic for topics in topics_by_group.values() for topic in topics)
+    ends, next_up = await broker.ends(partitions), await broker.starts(partitions)
+    owned = {group: [each for each in partitions if each.topic in topics] for group, topics in topics_by_group.items()}
+    for group, own in owned.items():
+        next_up |= {each: max(at, next_up[each]) for each, at in (await committed(broker, group, own)).items()}
+    oldest = await broker.firsts(next_up, ends)
+    ages = {each: age_of(record.timestamp) for each, record in oldest.items()}
+    return {
+        group: Backlog(
+            sum(max(0, ends[each] - next_up[each]) for each in own),
+            max(ages.get(each, 0.0) for each in own),
+            await count_members(broker, group),
+        )
+        for group, own in owned.items()
+    }
+
+
+def age_of(at_ms: int) -> float:
+    return round(max(0.0, time.time() - at_ms / 1000), 3)

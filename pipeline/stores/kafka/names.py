@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pipeline.config.settings import Settings
 from pipeline.errors import UsageError
-from pipeline.stores.kafka.client import LARGEST_RECORD
+from pipeline.stores.kafka.client import MAX_RECORD_BYTES
 from schemas.topics import Topic
 
 RECORD_SIZE = "max.message.bytes"
@@ -15,7 +15,7 @@ RECORD_SIZE = "max.message.bytes"
 _MAX_TOPIC_LENGTH = 249
 _DEAD_LETTER_HOURS = 30 * 24
 _HEARTBEAT_HOURS = 24
-_LARGE = {RECORD_SIZE: str(LARGEST_RECORD)}
+_LARGE = {RECORD_SIZE: str(MAX_RECORD_BYTES)}
 
 Table = tuple[str, str]  # a schema and a name
 

@@ -1,20 +1,26 @@
 """Sending records, and returning only when the broker has them all."""
 
 import asyncio
+import random
+import re
 from collections.abc import Sequence
-from typing import Protocol
+from functools import lru_cache
+from typing import Any, Protocol
 
 from aiokafka import AIOKafkaProducer
+from aiokafka.errors import InvalidTopicError
+from aiokafka.partitioner import murmur2
 
 from pipeline.config.settings import Settings
+from pipeline.priority import RECORDS_PER_TURN, yield_to_urgent_work
 from pipeline.stores.kafka.aiokafka_patches import stop_producer
-from pipeline.stores.kafka.batching import into_batches
-from pipeline.stores.kafka.client import LARGEST_RECORD, client_options, translate_errors
+from pipeline.stores.kafka.client import MAX_RECORD_BYTES, client_options, translate_errors
 from schemas.topics import Outgoing
 
 _SEND_SECONDS = 30
-_LARGEST_UNCOMPRESSED = 2**31 - 1
-_HUGE = 900_000  # bytes; a topic takes a megabyte by default
+_MAX_UNCOMPRESSED_BYTES = 2**31 - 1
+_COMPRESS_ABOVE = 900_000  # bytes; a topic takes a megabyte by default
+_hash = lru_cache(4096)(murmur2)
 
 
 class Sender(Protocol):
@@ -41,8 +47,8 @@ class Producer:
             producer = await self._started()
             try:
                 async with asyncio.timeout(_SEND_SECONDS):
-                    batches = await into_batches(producer, records)
-                    if not self._compressing and any(batch.size() > _HUGE for _, _, batch in batches):
+                    batches = await _into_batches(producer, records)
+                    if not self._compressing and any(batch.size() > _COMPRESS_ABOVE for _, _, batch in batches):
                         await self._send_compressed(records)
                         return
                     receipts = [await producer.send_batch(batch, topic, partition=n) for topic, n, batch in batches]
@@ -60,11 +66,11 @@ class Producer:
 
     async def _send_compressed(self, records: Sequence[tuple[str, Outgoing]]) -> None:
         """A dead letter that arrived compressed can be larger than any topic takes."""
-        outbox = Producer(self._settings, compressing=True)
+        compressing = Producer(self._settings, compressing=True)
         try:
-            await outbox.send_to(records)
+            await compressing.send_to(records)
         finally:
-            await outbox.close()
+            await compressing.close()
 
     async def _started(self) -> AIOKafkaProducer:
         async with self._starting:
@@ -72,7 +78,7 @@ class Producer:
                 self._producer = AIOKafkaProducer(
                     enable_idempotence=True,
                     max_batch_size=256 << 10,
-                    max_request_size=_LARGEST_UNCOMPRESSED if self._compressing else LARGEST_RECORD,
+                    max_request_size=_MAX_UNCOMPRESSED_BYTES if self._compressing else MAX_RECORD_BYTES,
                     compression_type="gzip" if self._compressing else None,
                     **client_options(self._settings),
                 )
@@ -82,3 +88,27 @@ class Producer:
                     await self.close()
                     raise
             return self._producer
+
+
+async def _into_batches(
+    producer: AIOKafkaProducer, records: Sequence[tuple[str, Outgoing]]
+) -> list[tuple[str, int, Any]]:
+    """Topic, partition and batch, in the order of sending. Keys go where Java's producer puts them; no key, in turn."""
+    counts = {topic: await _partition_count(producer, topic) for topic in {topic for topic, _ in records}}
+    batches = []
+    filling: dict[tuple[str, int], Any] = {}
+    for turn, (topic, (_, key, value, headers)) in enumerate(records, random.randrange(2**20)):
+        if turn % RECORDS_PER_TURN == 0:
+            await yield_to_urgent_work()
+        place = topic, (turn if key is None else _hash(key) & 0x7FFFFFFF) % counts[topic]
+        batch = filling.get(place)
+        while not (batch and batch.append(timestamp=None, key=key, value=value, headers=list(headers))):
+            batch = filling[place] = producer.create_batch()
+            batches.append((*place, batch))
+    return batches
+
+
+async def _partition_count(producer: AIOKafkaProducer, topic: str) -> int:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic):  # aiokafka would wait for it, as for a topic that is missing
+        raise InvalidTopicError(topic)
+    return len(await producer.partitions_for(topic))

@@ -3,24 +3,26 @@
 import asyncio
 from collections.abc import Callable, Collection, Iterable
 
-from aiokafka.admin import NewPartitions, NewTopic
+from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import TopicAlreadyExistsError, for_code
 
 from pipeline.concurrency import within
 from pipeline.errors import FanlineError, Refused
 from pipeline.stores.kafka.broker import Broker
 from pipeline.stores.kafka.client import RECORD_LIMITS, REJECTED_CONFIG, translate_errors
-from pipeline.stores.kafka.configs import update_configs
 from pipeline.stores.kafka.names import RECORD_SIZE, TopicNames, TopicSpec
 
-_COPIES = 3
-_GOING_SECONDS = 10  # a client that still runs may make a deleted topic again, and then it never goes
+_REPLICAS = 3
+_DELETION_SECONDS = 10  # a client that still runs may make a deleted topic again, and then it never goes
+_RETENTION = "retention.ms"
+_SET_ON_THE_TOPIC = 1  # Kafka's ConfigSource
 
 
 async def replication(broker: Broker) -> int:
-    """The setting, or else three copies where there are brokers enough."""
+    """The setting, or else three replicas where there are brokers enough."""
     with translate_errors():
-        return broker.settings.replication or min(_COPIES, len((await broker.admin.describe_cluster())["brokers"]))
+        return broker.settings.replication or min(_REPLICAS, len((await broker.admin.describe_cluster())["brokers"]))
 
 
 async def check_brokers(broker: Broker) -> None:
@@ -53,7 +55,7 @@ async def delete_topics(broker: Broker, topics: list[str]) -> None:
         for name, code in (await broker.admin.delete_topics(topics)).topic_error_codes if topics else ():
             if code:
                 raise FanlineError(f"Kafka did not delete the topic {name}: {for_code(code).__name__}", "kafka")
-    await within(_GOING_SECONDS, _until_shown(broker, topics, lambda seen: not seen))
+    await within(_DELETION_SECONDS, _until_shown(broker, topics, lambda seen: not seen))
 
 
 async def _until_shown(broker: Broker, topics: Collection[str], is_done: Callable[[dict[str, int]], bool]) -> None:
@@ -62,15 +64,19 @@ async def _until_shown(broker: Broker, topics: Collection[str], is_done: Callabl
 
 
 async def _create(broker: Broker, specs: list[TopicSpec], *, validate_only: bool = False) -> None:
-    copies = await replication(broker)
-    if broker.settings.replication is None and copies < _COPIES and await _has_more_brokers(broker, specs[0], copies):
+    replicas = await replication(broker)
+    if (
+        broker.settings.replication is None
+        and replicas < _REPLICAS
+        and await _has_more_brokers(broker, specs[0], replicas)
+    ):
         raise Refused(
-            f"Kafka has a broker that is down, so new topics would keep a replication factor of {copies} for good. "
-            f"Start it and run `fanline init` again, or set FANLINE_REPLICATION={copies} to accept that.",
+            f"Kafka has a broker that is down, so new topics would keep a replication factor of {replicas} for good. "
+            f"Start it and run `fanline init` again, or set FANLINE_REPLICATION={replicas} to accept that.",
             "kafka",
         )
     for size in RECORD_LIMITS:
-        failures = await _request(broker, [spec.limited_to(size) for spec in specs], copies, validate_only)
+        failures = await _request(broker, [spec.limited_to(size) for spec in specs], replicas, validate_only)
         specs = [spec for spec in specs if spec.name in failures]
         if not any(failures[spec.name][0] in REJECTED_CONFIG and RECORD_SIZE in spec.config for spec in specs):
             break
@@ -82,7 +88,7 @@ async def _create(broker: Broker, specs: list[TopicSpec], *, validate_only: bool
 async def _has_more_brokers(broker: Broker, spec: TopicSpec, running: int) -> bool:
     """Return whether the cluster has brokers beyond those that run, which are all that its metadata lists.
 
-    A KRaft controller places copies on registered brokers even while they are down, so a trial with one copy more
+    A KRaft controller places replicas on registered brokers even while they are down, so a trial with one copy more
     succeeds only if there is such a broker. Under ZooKeeper, or a strict policy, existing topics give it away.
     """
     with translate_errors():
@@ -93,11 +99,53 @@ async def _has_more_brokers(broker: Broker, spec: TopicSpec, running: int) -> bo
 
 
 async def _request(
-    broker: Broker, specs: list[TopicSpec], copies: int, validate_only: bool
+    broker: Broker, specs: list[TopicSpec], replicas: int, validate_only: bool
 ) -> dict[str, tuple[int, str | None]]:
     """Ask for topics, and return the error code and message of each that is refused."""
-    durable = {"min.insync.replicas": str(max(1, copies - 1))}
-    topics = [NewTopic(spec.name, spec.partitions, copies, topic_configs=durable | spec.config) for spec in specs]
+    durable = {"min.insync.replicas": str(max(1, replicas - 1))}
+    topics = [NewTopic(spec.name, spec.partitions, replicas, topic_configs=durable | spec.config) for spec in specs]
     with translate_errors():
         answer = await broker.admin.create_topics(topics, validate_only=validate_only)
     return {name: (code, message) for name, code, message in answer.topic_errors if code}
+
+
+async def update_configs(admin: AIOKafkaAdminClient, specs: Iterable[TopicSpec], *, retention: bool) -> None:
+    """Give topics the record size of their spec unless they have their own, and its retention if asked.
+
+    AlterConfigs replaces all of a topic's own settings, so the others are sent back with these.
+    """
+    wanted = {spec.name: spec for spec in specs}
+    if not wanted:
+        return
+    with translate_errors():
+        owns = await own_configs(admin, list(wanted))
+        for size in RECORD_LIMITS:
+            changed = []
+            for name, own in owns.items():
+                due = {RECORD_SIZE: RECORD_SIZE not in own, _RETENTION: retention}
+                config = own | {
+                    key: value for key, value in wanted[name].limited_to(size).config.items() if due.get(key)
+                }
+                if config != own:
+                    changed.append(ConfigResource(ConfigResourceType.TOPIC, name, config))
+            responses = await admin.alter_configs(changed) if changed else ()
+            results = [result for response in responses for result in response.resources]
+            if not any(code in REJECTED_CONFIG for code, *_ in results):
+                break
+        for code, message, _, name in results:
+            _raise_for_code(code, message, f"change the settings of {name}")
+
+
+async def own_configs(admin: AIOKafkaAdminClient, topics: list[str]) -> dict[str, dict[str, str]]:
+    """What is set on each topic itself, rather than on the broker."""
+    (response,) = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, name) for name in topics])
+    configs = {}
+    for code, message, _, name, entries in response.resources:
+        _raise_for_code(code, message, f"show the settings of {name}")
+        configs[name] = {key: value for key, value, _, source, *_ in entries if source == _SET_ON_THE_TOPIC}
+    return configs
+
+
+def _raise_for_code(code: int, message: str | None, action: str) -> None:
+    if code:
+        raise FanlineError(f"Kafka refused to {action}: {message or for_code(code).__name__}", "kafka")

@@ -4,7 +4,7 @@ import pytest
 
 from pipeline.errors import InternalError
 from pipeline.ops.gauges import _time_until_late
-from pipeline.ops.health import LaneStatus, Service, Status
+from pipeline.ops.status import LaneStatus, Service, Status
 from pipeline.stages import processing
 from pipeline.stores.postgres.state import IS_BEHIND
 from tests.support.starter_sites import handler_of

@@ -3,12 +3,12 @@
 from contextlib import aclosing, suppress
 
 from pipeline.errors import Unavailable
-from pipeline.ops.status import Monitor
+from pipeline.ops.status import StatusMonitor
 from tests.support.waiting import eventually
 
 
 async def problems(site):
-    async with aclosing(Monitor(site.settings)) as monitor:
+    async with aclosing(StatusMonitor(site.settings)) as monitor:
         return " ".join((await monitor.measure()).problems)
 
 
@@ -30,4 +30,4 @@ async def assert_recovered(site):
     await site.wait()
     assert new in await site.stored(1)
     await site.assert_exact(1)
-    assert (await site.capture.condition())[1:] == (None, None)
+    assert (await site.capture.health())[1:] == (None, None)

@@ -59,7 +59,7 @@ async def findings(site, check):
 
 
 async def test_init_brings_an_older_slot_to_failover_and_keeps_its_changes(site):
-    await Connect(site.settings).stop_and_forget()
+    await Connect(site.settings).stop_and_delete_offsets()
     await until_unread(site)
     await site.db.execute("SELECT pg_drop_replication_slot($1)", site.name)
     await site.db.execute("SELECT pg_create_logical_replication_slot($1, 'pgoutput')", site.name)
@@ -142,10 +142,10 @@ async def test_a_recovery_to_an_earlier_point_without_the_slot_needs_only_init(s
 
 
 async def test_a_reset_that_its_process_left_unfinished_is_finished(site):
-    assert await site.capture.claim_reset(60)
-    await Connect(site.settings).stop_and_forget()
+    assert await site.capture.acquire_reset_lease(60)
+    await Connect(site.settings).stop_and_delete_offsets()
     await site.post(2)
-    await site.capture.extend_reset(0)
+    await site.capture.extend_reset_lease(0)
     await assert_recovered(site)
 
 

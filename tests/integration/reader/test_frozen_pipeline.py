@@ -48,10 +48,10 @@ async def test_pages_are_stale_without_workers_and_not_during_a_pause(site):
 
 async def test_pages_are_stale_while_connect_is_stopped(site, monkeypatch):
     """The test measures in place of a worker, with a shorter age limit for the heartbeat."""
-    monkeypatch.setattr(gauges, "OLDEST_HEARTBEAT", 4)
+    monkeypatch.setattr(gauges, "MAX_HEARTBEAT_AGE", 4)
     monkeypatch.setattr(gauges, "REFRESH_SECONDS", 0.5)
     await let_a_minute_pass(site)
-    measuring = asyncio.ensure_future(gauges.keep_gauges(site.settings, site.backend))
+    measuring = asyncio.ensure_future(gauges.keep_gauges(site.settings, site.postgres))
     try:
         await until_source_is(site, "cache")
         await Connect(site.settings).stop()

@@ -16,9 +16,8 @@ from pipeline.dev.stack.kafka import Kafka
 from pipeline.dev.stack.plan import HOST, Plan
 from pipeline.errors import Refused
 from pipeline.stores.kafka.broker import open_broker
-from pipeline.stores.kafka.configs import own_configs
 from pipeline.stores.kafka.names import TopicNames
-from pipeline.stores.kafka.provision import check_brokers, create_topics, replication
+from pipeline.stores.kafka.provision import check_brokers, create_topics, own_configs, replication
 from tests.integration.ops.setup.footprint import footprint
 from tests.integration.stores.test_connector import assert_delivers
 from tests.support.proxy import proxy_to

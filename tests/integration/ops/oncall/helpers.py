@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager, contextmanager
 from prometheus_client.parser import text_string_to_metric_families
 
 from pipeline.ops import controls
-from pipeline.stores.kafka.backlogs import backlogs
 from pipeline.stores.kafka.broker import open_broker
+from pipeline.stores.kafka.groups import backlogs
 from pipeline.stores.redis.keys import Kind
 from pipeline.topology import lanes
 from tests.support.waiting import eventually
@@ -75,11 +75,11 @@ async def hold_back(site, stage, author):
 
 @asynccontextmanager
 async def paused(site, stage):
-    await controls.set_paused(site.backend, stage, paused=True)
+    await controls.set_paused(site.settings, site.postgres, stage, paused=True)
     try:
         yield
     finally:
-        await controls.set_paused(site.backend, stage, paused=False)
+        await controls.set_paused(site.settings, site.postgres, stage, paused=False)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 import asyncio
 
 from pipeline.ops import audit
-from pipeline.ops.comparing import Comparison
+from pipeline.ops.audit import Comparison
 from pipeline.stores.redis.keys import Kind
 from tests.integration.ops.oncall.helpers import hold_back, lose, paused, printed, report, scrape, unlist, until_exact
 from tests.support.waiting import eventually
@@ -39,7 +39,7 @@ async def test_what_a_feed_need_not_hold_is_no_hole(site, cast):
     post = await site.db.fetchval(soon, cast.author)
     await site.wait()
     await lose(site, cast.reader, post)
-    found = await Comparison(site.backend).run([cast.reader, cast.reader + 10])
+    found = await Comparison(site.postgres, site.cache.lists).run([cast.reader, cast.reader + 10])
     await site.db.execute("DELETE FROM posts WHERE id = $1", int(post))
     await site.postgres.modes.change_mode(cast.star, pulled=True)
     assert (found.compared, found.holes) == ([cast.reader], set())
@@ -52,7 +52,9 @@ async def test_a_post_in_flight_is_no_alarm(site, cast):
         stalled = await report(site, *EVERY_FEED, "--timeout", 1, code=1)
         assert (stalled["incomplete"], stalled["unconfirmed"]) == (0, 1)
         options = audit.Options(sample=10_000, repair=False, timeout=60)
-        auditing = asyncio.ensure_future(audit.audit(site.backend, options, lambda n, of: n == of and compared.set()))
+        auditing = asyncio.ensure_future(
+            audit.audit(site.settings, site.postgres, site.cache, options, lambda n, of: n == of and compared.set())
+        )
         await compared.wait()
     assert (await auditing).ok
 
@@ -82,6 +84,12 @@ async def test_outdated_feeds_are_skipped_and_others_taken_in_their_place(new_si
     await site.assert_exact(*range(1, 31))
     await site.postgres.state.raise_epoch("a test")
     await site.assert_exact(1, 2)
-    found = await audit.audit(site.backend, audit.Options(30, False, 60), lambda done, total: None)
+    found = await audit.audit(
+        site.settings, site.postgres, site.cache, audit.Options(30, False, 60), lambda done, total: None
+    )
     assert (found.audited, found.skipped) == (2, 28)
-    assert (await audit.audit(site.backend, audit.Options(2, False, 60), lambda done, total: None)).audited == 2
+    assert (
+        await audit.audit(
+            site.settings, site.postgres, site.cache, audit.Options(2, False, 60), lambda done, total: None
+        )
+    ).audited == 2

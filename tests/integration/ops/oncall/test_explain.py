@@ -32,7 +32,7 @@ async def test_it_names_the_one_rule_that_hides_a_post(site, statement, rule):
     await site.follow(reader, reader + 1)
     (post,) = await site.post(reader + 1)
     await site.db.execute(statement.format(post=post, reader=reader, author=reader + 1))
-    found = await explain(site.backend, str(reader), post)
+    found = await explain(site.settings, site.postgres, site.cache, str(reader), post)
     assert (found.verdict, [rule in each for each in found.hidden_by]) == ("hidden", [True])
     assert await site.expected(reader) == []
     assert await site.stored(reader) is None
@@ -48,7 +48,7 @@ async def test_it_tells_the_route_and_the_place_and_what_is_missing(site, cast):
     assert all(part in text for part in (f"Post {pulled} is in", "Lane celebrity", "holds it; merged"))
     await lose(site, cast.reader, pushed)
     await unlist(site, cast.reader, cast.star)
-    assert (await explain(site.backend, str(cast.reader), pulled)).verdict == "missing"
+    assert (await explain(site.settings, site.postgres, site.cache, str(cast.reader), pulled)).verdict == "missing"
     advice = f"rebuild {cast.reader} --execute"
     assert advice in await printed(site, "explain", cast.reader, pushed, code=1)
     await printed(site, *advice.split())
@@ -58,7 +58,7 @@ async def test_it_tells_the_route_and_the_place_and_what_is_missing(site, cast):
 async def test_a_post_in_a_lane_is_in_flight(site, cast):
     async with paused(site, "posts"):
         post = await hold_back(site, "posts", cast.author)
-        found = await explain(site.backend, str(cast.reader), post)
+        found = await explain(site.settings, site.postgres, site.cache, str(cast.reader), post)
     assert (found.verdict, [hop.stage for hop in found.route if hop.waiting]) == ("in flight", ["posts"])
 
 
@@ -74,7 +74,7 @@ async def test_it_needs_only_postgres_and_refuses_bad_ids(site):
 
 async def test_a_post_that_waits_for_a_follow_or_a_change_of_mode_is_in_flight(site, cast):
     async def state_of(post):
-        found = await explain(site.backend, str(cast.reader), post)
+        found = await explain(site.settings, site.postgres, site.cache, str(cast.reader), post)
         return found.verdict, [hop.stage for hop in found.route if hop.waiting]
 
     async def until_waiting(post, stage):
@@ -91,7 +91,7 @@ async def test_a_post_that_waits_for_a_follow_or_a_change_of_mode_is_in_flight(s
     await site.stop_workers()
     await lose(site, cast.reader, lost)
     await site.follow(cast.reader, stranger)
-    await controls.pin(site.backend, str(rising), pulled=True)
+    await controls.pin(site.settings, site.postgres, str(rising), pulled=True)
     (pulled,) = await site.post(rising)
     async with paused(site, "backfill"):
         async with paused(site, "follows"):
@@ -100,5 +100,5 @@ async def test_a_post_that_waits_for_a_follow_or_a_change_of_mode_is_in_flight(s
             await until_waiting(pulled, "follows")
             assert await state_of(lost) == ("missing", [])
         await until_waiting(pulled, "backfill")
-    await controls.unpin(site.backend, str(rising))
+    await controls.unpin(site.settings, site.postgres, str(rising))
     await printed(site, "rebuild", cast.reader, "--execute")

@@ -31,7 +31,7 @@ def test_the_manual_lists_the_catalogue():
 async def test_workers_and_readers_export_their_metrics_and_logs_name_the_record(site, cast):
     server = await site.start_server()
     line = await have_one_of_each(site, cast.reader, cast.author, server)
-    await dlq.settle(site.backend, (), dlq.Settling("discarded", executed=True), lambda done, total: None)
+    await dlq.discard(site.settings, site.postgres, (), lambda done, total: None, execute=True)
 
     async def measured():
         return documented("pipeline").keys() <= (found := await scrape(site, site.workers[0].url)).keys() and found

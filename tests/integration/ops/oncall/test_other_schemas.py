@@ -35,18 +35,30 @@ def unwatched(done, total):
 
 async def test_warming_explaining_auditing_and_pinning(new_site):
     site = await new_site(schema=SCHEMA, config=CONFIG, workers=0)
-    backend, (fan, idol, theirs, withheld, own) = site.backend, (UUID(int=2**127 + n) for n in range(5))
+    fan, idol, theirs, withheld, own = (UUID(int=2**127 + n) for n in range(5))
     await site.db.execute("INSERT INTO fans VALUES ($1, $2)", fan, idol)
     notes = [(theirs, idol, None), (withheld, idol, fan), (own, fan, None)]
     await site.db.executemany("INSERT INTO notes (id, by, not_for) VALUES ($1, $2, $3)", notes)
-    await rebuild.rebuild(backend, await rebuild.choose(backend, [], 5), unwatched, rate=100, execute=True)
+    await rebuild.rebuild(
+        site.settings,
+        site.postgres,
+        site.cache,
+        await rebuild.choose(site.postgres, [], 5),
+        unwatched,
+        rate=100,
+        execute=True,
+    )
     assert await site.stored(fan) == [str(own), str(withheld), str(theirs)]
 
     await lose(site, fan, str(theirs))
-    found = [await explain(backend, str(fan), str(post)) for post in (own, withheld, theirs)]
+    found = [
+        await explain(site.settings, site.postgres, site.cache, str(fan), str(post)) for post in (own, withheld, theirs)
+    ]
     assert [each.verdict == "shown" for each in found] == [True, False, False]
     assert found[1].hidden_by == ["for this reader, the post fails `p.not_for IS DISTINCT FROM :me`"]
-    checked = await audit.audit(backend, audit.Options(sample=5, repair=False, timeout=0.1), unwatched)
+    checked = await audit.audit(
+        site.settings, site.postgres, site.cache, audit.Options(sample=5, repair=False, timeout=0.1), unwatched
+    )
     assert (checked.audited, checked.unconfirmed) == (1, 1)
-    await controls.pin(backend, str(idol), pulled=True)
+    await controls.pin(site.settings, site.postgres, str(idol), pulled=True)
     assert await site.is_pulled(idol)

@@ -16,9 +16,9 @@ from pipeline.domain.times import format_time, parse_time
 from pipeline.errors import BadInput, UsageError
 from pipeline.ops import replay as replaying
 from pipeline.ops.inline_runner import InlineRecord, InlineRunner
-from pipeline.stores.kafka.backlogs import backlogs, bounds
-from pipeline.stores.kafka.broker import open_broker
+from pipeline.stores.kafka.broker import bounds, open_broker
 from pipeline.stores.kafka.client import client_options
+from pipeline.stores.kafka.groups import backlogs
 from pipeline.stores.redis.keys import Kind
 from schemas.messages import Chunk, PostChanged
 from schemas.topics import Topic
@@ -73,7 +73,7 @@ async def test_replaying_everything_while_reading_revives_nothing_and_tells_nobo
     async def replay_all():
         for topic in INPUTS:
             request = replaying.Request(topic, None, None, None, announce=False, execute=True)
-            done = await replaying.replay(site.backend, request, lambda done, total: None)
+            done = await replaying.replay(site.settings, site.postgres, site.cache, request, lambda done, total: None)
             assert done.replayed == done.records > 0, topic
 
     running = asyncio.ensure_future(replay_all())
@@ -141,7 +141,9 @@ async def test_it_needs_no_worker_skips_junk_and_reports_what_retention_took(new
 
         await eventually(is_late_with_a_member)
         request = replaying.Request("chunks", None, None, None, announce=False, execute=True)
-        running = asyncio.ensure_future(replaying.replay(site.backend, request, lambda done, total: None))
+        running = asyncio.ensure_future(
+            replaying.replay(site.settings, site.postgres, site.cache, request, lambda done, total: None)
+        )
         await asyncio.wait([running], timeout=2.5)
         assert await site.stored(1) == []
     await running
@@ -157,8 +159,10 @@ async def test_a_relay_can_be_held_between_a_record_and_its_fan_out(site, cast):
     async def look():
         seen.append(await site.stored(cast.reader))
 
-    async with aclosing(InlineRunner(site.backend, announce=False, before_slice=look)) as relay:
-        await relay.feed(f"{site.name}.changes", [InlineRecord(f"{site.name}.changes", change.key, change.value, 0)])
+    async with aclosing(
+        InlineRunner(site.settings, site.postgres, site.cache.writes, announce=False, before_batch=look)
+    ) as runner:
+        await runner.feed(f"{site.name}.changes", [InlineRecord(f"{site.name}.changes", change.key, change.value, 0)])
     assert (seen[:2], await site.stored(cast.reader)) == ([[], []], [post])
 
 

@@ -4,7 +4,7 @@ import time
 import pytest
 
 from pipeline.capture.connect import Connect
-from pipeline.ops.health import LaneStatus, Service, SlotStatus, Status, problems_in
+from pipeline.ops.status import LaneStatus, Service, SlotStatus, Status, problems_in
 from tests.integration.ops.oncall.helpers import printed, refusing_address, report, scrape
 from tests.integration.ops.setup.footprint import until_unread
 from tests.support.waiting import eventually
@@ -22,7 +22,7 @@ async def test_a_healthy_pipeline_once_and_watched(site, cast):
 
 async def test_a_dead_connector_and_a_backlog_show_without_any_worker(new_site):
     site = await new_site(workers=0)
-    await Connect(site.settings).stop_and_forget()
+    await Connect(site.settings).stop_and_delete_offsets()
     await until_unread(site)
     stopped = await report(site, "status", code=1)
     assert {lane["backlog"] for lane in stopped["lanes"]} == {0}

@@ -2,8 +2,7 @@
 
 import random
 
-from pipeline.stores.kafka.broker import open_broker
-from pipeline.stores.kafka.topic_facts import topic_names
+from pipeline.stores.kafka.broker import open_broker, topic_names
 
 USERS = 14  # user 1 starts with 13 followers, and so is pulled
 

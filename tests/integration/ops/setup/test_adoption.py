@@ -122,7 +122,7 @@ async def test_status_names_a_process_whose_mapping_differs(new_site):
     site.config = ""
 
     async def named(process):
-        return [each for each in await mapping_problems(site.backend) if process in each]
+        return [each for each in await mapping_problems(site.settings, site.postgres) if process in each]
 
     where = f"on {socket.gethostname()} (pid {server.pid})"
     await eventually(lambda: named(where))
@@ -130,7 +130,7 @@ async def test_status_names_a_process_whose_mapping_differs(new_site):
     (problem,) = [each for each in status.json["problems"] if where in each]
     assert "in mapping.posts.fields, mapping.blocks. " in problem
     assert await server.stop() == 0
-    assert await mapping_problems(site.backend) == []
+    assert await mapping_problems(site.settings, site.postgres) == []
 
     site.config = "[mapping.users]\nvisible = 'u.id <> 2'"  # it only filters reads, so a restart may change it
     epoch, own = await site.epoch(), f"(pid {os.getpid()})"
@@ -140,7 +140,7 @@ async def test_status_names_a_process_whose_mapping_differs(new_site):
         assert '+ "u.id <> 2"' in await init(site)
     assert len(await named(own)) == 1  # now it is the first reader that differs
     await install.install(usual, install.Options(), lambda line: None)
-    assert await mapping_problems(site.backend) == []
+    assert await mapping_problems(site.settings, site.postgres) == []
     assert await site.epoch() == epoch
 
     table = f"{site.name}.processes"
@@ -149,7 +149,7 @@ async def test_status_names_a_process_whose_mapping_differs(new_site):
     )
     assert await named("the worker on killed (pid 1)")
     await site.db.execute(f"UPDATE {table} SET reported_at = now() - interval '11 s' WHERE host = 'killed'")
-    assert await mapping_problems(site.backend) == []
+    assert await mapping_problems(site.settings, site.postgres) == []
     await eventually(lambda: site.db.fetchval(f"SELECT count(*) = 1 FROM {table}"))
 
     await site.db.execute(f"DROP TABLE {table}")

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from pipeline.errors import Unavailable
-from pipeline.stores.backend import Backend
+from pipeline.stores.postgres.store import PostgresStore
 from pipeline.stores.postgres.users import may_exist
 from tests.faults.looking import is_ready
 from tests.integration.ops.setup.test_install import STARTER
@@ -59,7 +59,7 @@ async def newest(site):
 
 async def test_columns_that_the_mapping_does_not_name_cost_no_rebuild(site):
     epoch = await site.epoch()
-    with closing((fresh := await Backend.open(site.settings)).db):
+    with closing((fresh := await PostgresStore.open(site.settings)).db):
         assert not await fresh.follow_migrations()
     await site.db.execute(
         """ALTER TABLE posts ADD old text DEFAULT 'x', ADD gone int; ALTER TABLE users ADD _id text;

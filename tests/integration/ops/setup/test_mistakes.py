@@ -7,7 +7,7 @@ import pytest
 from pipeline.config.loading import load_settings
 from pipeline.errors import UsageError
 from pipeline.ops.install import open_admin, plan
-from pipeline.stores.backend import checked_fragments
+from pipeline.stores.postgres.store import checked_fragments
 from tests.integration.ops.setup import mastodon
 
 

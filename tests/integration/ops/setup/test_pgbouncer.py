@@ -16,10 +16,10 @@ import pytest
 from pipeline.config.settings import Settings
 from pipeline.errors import Unavailable
 from pipeline.ops.doctor import examine
-from pipeline.stores.backend import checked_fragments
 from pipeline.stores.postgres import own_schema, provision
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.hydration import Hydration, Wanted
+from pipeline.stores.postgres.store import checked_fragments
 from tests.integration.ops.setup.test_install import STARTER
 from tests.support.waiting import eventually
 

@@ -1,8 +1,10 @@
 """The application redefines something that a stored rule uses, and feeds stay exact with no restart."""
 
+from contextlib import aclosing
+
 import pytest
 
-from pipeline.stores.backend import Backend
+from pipeline.stores.postgres.store import PostgresStore
 from tests.integration.ops.setup.test_adoption import init
 from tests.integration.ops.setup.test_install import STARTER
 from tests.support.waiting import assert_wait_fails, eventually
@@ -107,11 +109,8 @@ async def test_a_change_while_nothing_ran_raises_the_epoch(new_site):
     await init(site)
 
     async def epoch_at_start():
-        backend = await Backend.open(site.settings)
-        try:
-            return (await backend.postgres.state.read()).epoch
-        finally:
-            await backend.close()
+        async with aclosing(await PostgresStore.open(site.settings)) as postgres:
+            return (await postgres.state.read()).epoch
 
     epoch = await epoch_at_start()
     assert await epoch_at_start() == epoch

@@ -5,8 +5,7 @@ from importlib.resources import files
 import pytest
 from redis.asyncio import Redis
 
-from pipeline.ops.advise import advise
-from pipeline.ops.advise_graph import Effort
+from pipeline.ops.advise import SampleSize, advise
 from tests.support.site import Site
 
 READERS, AUTHORS, BUSY = 12_000, range(1, 401), 200
@@ -51,7 +50,7 @@ async def graph(stack, tmp_path_factory):
 
 
 async def test_a_graph_taken_whole_gives_exact_figures(graph):
-    advice = await advise(graph.settings, deadline=5, insert_rate=1000, effort=Effort(readers=READERS))
+    advice = await advise(graph.settings, deadline=5, insert_rate=1000, sample_size=SampleSize(readers=READERS))
     assert (advice.follows, advice.readers, advice.authors, advice.most_followers) == (FOLLOWS, READERS, 400, READERS)
     assert (advice.recommended.pull_above, advice.recommended.push_below) == (2000, 1600)  # 500 a second for 5 s
     assert advice.recommended.slowest_post_seconds == 4 and advice.current.pulled_authors == 23
@@ -65,7 +64,7 @@ async def test_a_graph_taken_whole_gives_exact_figures(graph):
 
 
 async def test_a_small_sample_comes_close(graph):
-    advice = await advise(graph.settings, deadline=5, insert_rate=1000, effort=Effort(100, 150, 500))
+    advice = await advise(graph.settings, deadline=5, insert_rate=1000, sample_size=SampleSize(100, 150, 500))
     assert 15 < advice.sampled_percent < 30 and advice.most_followers == READERS
     assert advice.follows == pytest.approx(FOLLOWS, rel=0.2) and advice.readers == pytest.approx(READERS, rel=0.25)
     counts = pulled_per_read(2000)
@@ -78,7 +77,7 @@ async def test_a_small_sample_comes_close(graph):
 
 
 async def test_the_steady_load_lowers_the_line_when_the_deadline_would_not(graph):
-    advice = await advise(graph.settings, deadline=86_400, insert_rate=10, effort=Effort())
+    advice = await advise(graph.settings, deadline=86_400, insert_rate=10, sample_size=SampleSize())
     fitting = [each.pull_above for each in advice.curve if writes_per_second(each.pull_above) * 3 <= 5]
     assert advice.recommended.pull_above == max(fitting) < READERS
 
@@ -89,7 +88,7 @@ async def test_the_command_measures_redis_leaves_nothing_there_and_draws(graph):
     assert result.code == 0, result.err
     report = result.json
     assert report["ok"] and report["insert_rate_measured"] and report["insert_rate"] > 0
-    modelled = await advise(graph.settings, deadline=60, insert_rate=1000, effort=Effort())
+    modelled = await advise(graph.settings, deadline=60, insert_rate=1000, sample_size=SampleSize())
     assert report["redis_bytes"] == pytest.approx(modelled.redis_bytes, rel=0.2)
     assert picture.read_bytes().startswith(b"\x89PNG")
     async with Redis.from_url(graph.services["FANLINE_REDIS_URL"]) as redis:

@@ -2,8 +2,7 @@
 
 from uuid import UUID
 
-from pipeline.ops.advise import advise
-from pipeline.ops.advise_graph import Effort
+from pipeline.ops.advise import SampleSize, advise
 from tests.integration.reader.ranking.reading import ids, joined, ranked_pages
 
 SCHEMA = """
@@ -38,5 +37,5 @@ async def test_uuid_posts_are_ranked_in_pools_of_200_suggested_and_advised_on(ne
     expected = [str(post) for post in posts[:200][::-1] + posts[200:][::-1]]
     assert joined(await ranked_pages(site.reader, reader, 60)) == expected
     assert ids(await site.reader.read(stranger, suggest=True)) == [str(posts[4])]
-    advice = await advise(site.settings, deadline=5, insert_rate=None, effort=Effort())
+    advice = await advise(site.settings, deadline=5, insert_rate=None, sample_size=SampleSize())
     assert (advice.follows, advice.readers, advice.authors) == (1, 1, 1) and advice.current.writes_per_second > 0

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from pipeline.capture.slot_wait import pass_slot
+from pipeline.capture.slot_wait import wait_for_slot
 from pipeline.dev.stack import Stack
 from tests.support.starter_sites import STARTER, open_site
 from tests.support.waiting import assert_wait_fails, eventually
@@ -43,7 +43,7 @@ async def test_rows_that_arrive_without_events_raise_the_epoch(new_site):
 async def test_no_attached_partition_is_taken_for_a_known_one(new_site):
     """Postgres numbers both its files and its transactions in sequence, so a weak mix of the two soon repeats."""
     site = await new_site(schema=PARTITIONED, workers=0)
-    await site.capture.mend()
+    await site.capture.reconcile()
     for post in range(100, 200):
         epoch = await site.epoch()
         await site.db.execute(
@@ -51,7 +51,7 @@ async def test_no_attached_partition_is_taken_for_a_known_one(new_site):
                 INSERT INTO part{post} (id, author_id) VALUES ({post}, 2);
                 ALTER TABLE posts ATTACH PARTITION part{post} FOR VALUES FROM ({post}) TO ({post + 1})"""
         )
-        await site.capture.mend()
+        await site.capture.reconcile()
         assert await site.epoch() > epoch, post
 
 
@@ -105,7 +105,7 @@ async def has_key(site, table, key):
 async def patience(site):
     """Several times what `wait` takes to get as far as the first stage on this machine."""
     started = time.monotonic()
-    await pass_slot(site.backend)
+    await wait_for_slot(site.settings, site.postgres.state, site.capture)
     return 2 + 4 * (time.monotonic() - started)
 
 

@@ -13,10 +13,9 @@ from pipeline.errors import FanlineError, Unavailable
 from pipeline.ops import install
 from pipeline.stores.kafka.broker import open_broker
 from pipeline.stores.kafka.client import client_options
-from pipeline.stores.kafka.configs import own_configs
 from pipeline.stores.kafka.groups import committed, count_members
 from pipeline.stores.kafka.names import TopicSpec
-from pipeline.stores.kafka.provision import create_topics
+from pipeline.stores.kafka.provision import create_topics, own_configs
 from tests.integration.stores.secured.grants import administrator, grant
 from tests.integration.stores.secured.services import EXTRA_BROKERS, MARK, SecuredStack
 from tests.support.site import Site

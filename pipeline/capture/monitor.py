@@ -10,8 +10,7 @@ import time
 from typing import NamedTuple
 
 from pipeline.capture import publications
-from pipeline.capture.slots import Slot as Slot
-from pipeline.capture.slots import find_slot as find_slot
+from pipeline.capture.slots import Slot, find_slot
 from pipeline.config.settings import Settings
 from pipeline.errors import Refused
 from pipeline.stores.postgres.database import Database, quote
@@ -19,8 +18,8 @@ from pipeline.stores.postgres.layout import Layout
 from pipeline.stores.postgres.state import StateTable
 
 _NO_END = "'FFFFFFFF/FFFFFFFF'::pg_lsn"
-_TIME_TO_VOUCH = 1.5  # seconds; a running worker looks at the slot several times in that
-_LONGEST_BLINK = 5  # seconds between two looks at the slot, for the second to vouch that it is the same one
+_OTHER_WORKERS_SECONDS = 1.5  # seconds; a running worker looks at the slot several times in that
+_MAX_POLL_INTERVAL = 5  # seconds between two looks at the slot, for the second to vouch that it is the same one
 _PUBLICATION_CHECK_SECONDS = 10  # between full checks of a publication whose fingerprint has not changed
 
 # The files that hold a table's rows, found by its name, so that a swapped table shows. A file is hashed with the
@@ -75,7 +74,7 @@ class Fault(NamedTuple):
         return f"{self.cause}. {self.advice}"
 
 
-class Condition(NamedTuple):
+class CaptureHealth(NamedTuple):
     """The state of capture. `gap` says why changes may have been missed, and is None if none can have been."""
 
     slot: Slot | None
@@ -83,7 +82,7 @@ class Condition(NamedTuple):
     gap: str | None
 
 
-class _Record(NamedTuple):
+class _StoredState(NamedTuple):
     """What is stored, with the present fingerprints. `change` says how they differ from the stored ones."""
 
     gap_lsn: int | None
@@ -99,7 +98,7 @@ class _Record(NamedTuple):
         return next((change for change, stored, present in compared if stored not in (None, present)), None)
 
 
-class Capture:
+class CaptureMonitor:
     def __init__(self, settings: Settings, db: Database, layout: Layout) -> None:
         self._db, self._settings, self._slot = db, settings, settings.slot
         self._state_table = StateTable(db, settings.namespace, layout.rules)
@@ -110,9 +109,9 @@ class Capture:
             layout.posts.sql: layout.watched_post_columns,
             layout.follows.sql: layout.watched_follow_columns,
         }
-        self._last_look = (0.0, 0)  # when, and how much had been decoded
+        self._last_poll = (0.0, 0)  # when, and how much had been decoded
         self._watched_since: str | None = None  # the slot's last reader, if it has been in view ever since
-        self._sound_publication = ("", 0.0)  # its fingerprint, and when it was checked
+        self._verified_publication = ("", 0.0)  # its fingerprint, and when it was checked
 
     async def slot(self) -> Slot | None:
         return await find_slot(self._db, self._slot)
@@ -120,35 +119,35 @@ class Capture:
     async def wal_position(self) -> int:
         return int(await self._db.value("SELECT pg_current_wal_insert_lsn()"))
 
-    async def condition(self) -> Condition:
+    async def health(self) -> CaptureHealth:
         """Report on capture without writing anything, and so also on what no worker has noticed yet."""
         record, slot = await self._read(), await self.slot()
         recorded = None if record.gap_lsn is None else record.gap_reason or "capture was interrupted"
-        return Condition(slot, await self._find_fault(slot, record), record.change or recorded)
+        return CaptureHealth(slot, await self._find_fault(slot, record), record.change or recorded)
 
     async def open_gap(self, reason: str = "") -> None:
-        """Record that changes are being missed. `mend` raises the epoch once they flow again."""
+        """Record that changes are being missed. `reconcile` raises the epoch once they flow again."""
         await self._db.rows(gap_statement(self._settings.namespace))
         if reason:
             await self._db.rows(f"UPDATE {self._capture} SET gap_reason = $1", reason)
 
-    async def mend(self) -> Fault | None:
+    async def reconcile(self) -> Fault | None:
         """Open and close gaps, and raise the epoch for rows that arrived without an event. Returns any fault."""
         record, slot = await self._read(), await self.slot()
-        watched_since = self._look_at(slot)
+        watched_since = self._track_slot(slot)
         fault = await self._find_fault(slot, record)
         if record.stored != record.present:
-            await self._adopt(record)
+            await self._store_fingerprints(record)
         if fault or slot is None:
             await self.open_gap(fault.cause if fault and not record.change and record.gap_lsn is None else "")
         elif slot.reader not in (None, record.reader):
             is_same_slot = watched_since == record.reader
             if not is_same_slot and record.reader and record.gap_lsn is None:
-                await asyncio.sleep(_TIME_TO_VOUCH)  # another process may have had it in view
-            await self._meet_reader(slot, record.reader, is_same_slot=is_same_slot)
+                await asyncio.sleep(_OTHER_WORKERS_SECONDS)  # another process may have had it in view
+            await self._record_new_reader(slot, record.reader, is_same_slot=is_same_slot)
         elif record.gap_lsn is not None and slot.active and not record.change:
             await self._close_gap(record.gap_lsn, slot)
-        await self._notice_new_files(record.files)
+        await self._check_for_new_files(record.files)
         return fault
 
     async def has_gap(self) -> bool:
@@ -164,20 +163,20 @@ class Capture:
         """Replace the slot if it is ahead of the WAL, or make it if it is missing. Nothing may be reading it."""
         await self._db.rows(f"SELECT {self._schema}.repair_slot()")
 
-    async def claim_reset(self, seconds: float) -> bool:
+    async def acquire_reset_lease(self, seconds: float) -> bool:
         """Take the lease on resetting the connector, unless another process has it."""
         statement = f"""UPDATE {self._capture} SET reset_until = now() + make_interval(secs => $1)
                         WHERE reset_until IS NULL OR reset_until <= now() RETURNING true"""
         return bool(await self._db.value(statement, seconds))
 
-    async def extend_reset(self, seconds: float | None) -> None:
+    async def extend_reset_lease(self, seconds: float | None) -> None:
         """Have the lease end in so many seconds. None records that the reset is complete."""
         await self._db.rows(f"UPDATE {self._capture} SET reset_until = now() + make_interval(secs => $1)", seconds)
 
     async def has_unfinished_reset(self) -> bool:
         return bool(await self._db.value(f"SELECT reset_until IS NOT NULL FROM {self._capture}"))
 
-    async def _read(self) -> _Record:
+    async def _read(self) -> _StoredState:
         rows = await self._db.rows(
             f"""SELECT gap_lsn, gap_reason, files, slot_reader, server, storage, publication, present.*
                 FROM {self._state}, {self._capture}, ({_FINGERPRINTS}) present""",
@@ -188,15 +187,15 @@ class Capture:
         if not rows:
             raise Refused("Fanline's tables are empty. Once any restore has ended, run `fanline init`.", "postgres")
         gap_lsn, gap_reason, files, reader, *fingerprints = rows[0]
-        return _Record(gap_lsn, gap_reason, files, reader, tuple(fingerprints[:3]), tuple(fingerprints[3:]))
+        return _StoredState(gap_lsn, gap_reason, files, reader, tuple(fingerprints[:3]), tuple(fingerprints[3:]))
 
-    async def _adopt(self, record: _Record) -> None:
+    async def _store_fingerprints(self, record: _StoredState) -> None:
         """Store the present fingerprints, after opening a gap if there were others."""
         if record.change:
             await self.open_gap(record.change)
         await self._db.rows(f"UPDATE {self._capture} SET server = $1, storage = $2, publication = $3", *record.present)
 
-    async def _find_fault(self, slot: Slot | None, record: _Record) -> Fault | None:
+    async def _find_fault(self, slot: Slot | None, record: _StoredState) -> Fault | None:
         return (
             slot_fault(slot, self._settings)
             or await uncaptured_table(self._db, self._settings)
@@ -205,24 +204,24 @@ class Capture:
 
     async def _publication_fault(self, fingerprint: str) -> Fault | None:
         """Listing a publication's tables can be slow, so one that was sound is not checked at every look."""
-        (sound, checked_at), now, settings = self._sound_publication, time.monotonic(), self._settings
-        if fingerprint == sound and now - checked_at < _PUBLICATION_CHECK_SECONDS:
+        (verified, checked_at), now, settings = self._verified_publication, time.monotonic(), self._settings
+        if fingerprint == verified and now - checked_at < _PUBLICATION_CHECK_SECONDS:
             return None
         if loss := await publications.loss(self._db, settings):
             advice = "`fanline doctor` prints the repair" if settings.cdc_slot else "Run `fanline init`"
             return Fault(f"the publication {loss}, so changes are being missed", advice)
-        self._sound_publication = (fingerprint, now)
+        self._verified_publication = (fingerprint, now)
         return None
 
-    def _look_at(self, slot: Slot | None) -> str | None:
+    def _track_slot(self, slot: Slot | None) -> str | None:
         """Returns the reader since whose time this is known to be one and the same slot."""
-        (then, decoded), now = self._last_look, time.monotonic()
-        unbroken = slot is not None and 0 < decoded <= slot.decoded and now - then < _LONGEST_BLINK
+        (then, decoded), now = self._last_poll, time.monotonic()
+        unbroken = slot is not None and 0 < decoded <= slot.decoded and now - then < _MAX_POLL_INTERVAL
         since = self._watched_since if unbroken else None
-        self._last_look, self._watched_since = (now, slot.decoded if slot else 0), (slot and slot.reader) or since
+        self._last_poll, self._watched_since = (now, slot.decoded if slot else 0), (slot and slot.reader) or since
         return since
 
-    async def _meet_reader(self, slot: Slot, known: str, *, is_same_slot: bool) -> None:
+    async def _record_new_reader(self, slot: Slot, known: str, *, is_same_slot: bool) -> None:
         """Postgres does not say when a slot was made, so one that was out of sight between readers may be new."""
         await self._db.rows(
             f"""UPDATE {self._state} SET slot_reader = $1, gap_lsn = CASE WHEN $3 THEN gap_lsn ELSE {_NO_END} END
@@ -240,7 +239,7 @@ class Capture:
             if await self._db.value(f"UPDATE {self._state} SET gap_lsn = NULL WHERE gap_lsn = $1 RETURNING true", gap):
                 await self._db.rows(f"UPDATE {self._capture} SET gap_reason = ''")
 
-    async def _notice_new_files(self, known: list[int]) -> None:
+    async def _check_for_new_files(self, known: list[int]) -> None:
         """An attached partition, a rewritten table and a replaced column hold values that no event has told of."""
         if new := [row for table in self._watched.items() for row in await self._db.rows(_FILES, *table, known)]:
             files = [row[0] for row in new]
