@@ -3,7 +3,7 @@
 import runpy
 import sys
 
-from pipeline.domain.flood import FloodGate
+from pipeline.domain.rate_limits import FloodGate
 
 if __name__ == "__main__":
     FloodGate.admits = lambda *_: False

@@ -137,7 +137,7 @@ class _Process:
                     await capture.reconcile()
                     if self._settings.cdc_slot:  # a team's own connector does not write our heartbeat
                         await postgres.state.beat()
-                    await cache.client.meet_servers()
+                    await cache.client.check_servers()
                 await postgres.follow_migrations()
                 self._outage = None
             except Unavailable as error:

@@ -11,7 +11,7 @@ import structlog
 
 from agents.runtime.consumer import Batch
 from pipeline import metrics
-from pipeline.domain.batch_spacing import BatchSpacer
+from pipeline.domain.rate_limits import BatchSpacer
 from pipeline.errors import InternalError
 from pipeline.stages.processing import Progress, send_dead_letters
 from pipeline.stores.kafka.client import Record

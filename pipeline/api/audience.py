@@ -5,7 +5,7 @@ from aiohttp import web
 
 from pipeline.api.requests import READER, whole_number
 from pipeline.api.responses import SENDER
-from pipeline.domain import cursor as cursors
+from pipeline.domain import cursors
 from pipeline.domain.entries import END, EntryCodec
 from pipeline.domain.ids import Id
 from pipeline.errors import BadInput

@@ -1,0 +1,1 @@
+"""The logic that needs no service: ids, entries, cached lists, cursors, and the choice of push or pull."""

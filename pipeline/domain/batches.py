@@ -11,17 +11,17 @@ def slices(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
-def by_weight(items: Iterable[T], weight: Callable[[T], int], most: int) -> Iterator[list[T]]:
-    """Runs of items that weigh at most `most`. A heavier item stands alone."""
+def by_weight(items: Iterable[T], weight: Callable[[T], int], limit: int) -> Iterator[list[T]]:
+    """Yield runs of items that together weigh at most `limit`. A heavier item gets a run of its own."""
     run: list[T] = []
     total = 0
     for item in items:
-        heft = weight(item)
-        if run and total + heft > most:
+        item_weight = weight(item)
+        if run and total + item_weight > limit:
             yield run
             run, total = [], 0
         run.append(item)
-        total += heft
+        total += item_weight
     if run:
         yield run
 

@@ -1,4 +1,7 @@
-"""A window is a cached list that knows how far back it is complete."""
+"""A feed or timeline as Redis caches it, and the merge of several into a page.
+
+A cached list holds only the newest posts. Its floor says how far back it is complete.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
@@ -8,14 +11,17 @@ from typing import NamedTuple
 from pipeline.domain.entries import END
 from pipeline.domain.ids import Id
 
-# A window whose token has this mark after the rules' digest holds DEPTH times the cap. common.lua knows both.
+# A deep list holds DEPTH times the cap, and has DEEP in its token after the rules' digest. common.lua repeats both.
 DEEP = b"deep"
 DEPTH = 8
 
 
 @dataclass(slots=True)
 class CachedList:
-    """Once `complete`, `entries` (sorted, newest first) holds every candidate that sorts before `floor`."""
+    """A cached feed or timeline. Once `complete`, it holds every candidate that is newer than `floor`.
+
+    `entries` is sorted newest first. `token` identifies the build, and `epoch` is the one that the build's query saw.
+    """
 
     token: bytes
     complete: bool
@@ -24,16 +30,16 @@ class CachedList:
     entries: list[bytes]
 
     def is_thin(self, cap: int) -> bool:
-        """Whether removals have left so little above the floor that a rebuild would hold far more."""
+        """Return whether removals have left so few entries that a rebuild would hold far more."""
         return self.floor != END and len(self.entries) < cap // 2
 
     def can_deepen(self, cap: int) -> bool:
-        """Whether a deep window in its place would hold far more."""
+        """Return whether a deep list in its place would hold far more."""
         return self.floor != END and len(self.entries) < DEPTH * cap // 2
 
 
 class Fill(NamedTuple):
-    """What a query found for a window. It must be gone by `expires_ms`, when a later post falls due."""
+    """The entries that a query found for a list. The list must expire by `expires_ms`, when a scheduled post is due."""
 
     entries: list[bytes]
     floor: bytes
@@ -41,7 +47,7 @@ class Fill(NamedTuple):
 
 
 class Built(NamedTuple):
-    """A window's contents, with the epoch that the same statement saw."""
+    """A list's contents, with the epoch and the pulled authors that the same statement saw."""
 
     fill: Fill
     epoch: int
@@ -49,38 +55,38 @@ class Built(NamedTuple):
 
 
 def cap_of(token: bytes, cap: int) -> int:
-    """Return the most members that the window with this token holds."""
+    """Return how many members the list with this token may hold."""
     return cap * DEPTH if token.startswith(DEEP, 4) else cap
 
 
 def fill_size(cap: int) -> int:
-    """Entries that a query puts into a window: with its marker, as many as a trim leaves."""
+    """Return how many entries a query puts into a list, which is as many as a trim leaves."""
     return cap - cap // 8 - 1
 
 
 def fill_from(entries: list[bytes], size: int, expires_ms: int | None) -> Fill:
-    """`entries` is the answer to a query for `size + 1`. One too many means that it was cut short."""
+    """Make a fill from the result of a query for `size + 1` entries. The extra entry, if any, becomes the floor."""
     return Fill(entries[:size], entries[size] if len(entries) > size else END, expires_ms)
 
 
-def merge(windows: Sequence[CachedList], after: bytes, until: bytes, count: int) -> tuple[list[bytes], bool]:
-    """The first `count` entries between two positions, down to the highest floor.
+def merge(lists: Sequence[CachedList], after: bytes, until: bytes, count: int) -> tuple[list[bytes], bool]:
+    """Return the first `count` entries between two positions, and whether those are all that lie between them.
 
-    The flag says that nothing else lies between them.
+    The result stops at the highest of the lists' floors, since below it some list may lack entries.
     """
-    floor = min([window.floor for window in windows])
+    floor = min([cached.floor for cached in lists])
     bound = min(floor, until)
-    if len(windows) == 1:
-        entries = windows[0].entries
+    if len(lists) == 1:
+        entries = lists[0].entries
         start = bisect_right(entries, after)
         merged = entries[start : min(start + count + 1, bisect_left(entries, bound))]
     else:
-        merged = _first_of_many([window.entries for window in windows], after, bound, count + 1)
+        merged = _first_of_many([cached.entries for cached in lists], after, bound, count + 1)
     return merged[:count], len(merged) <= count and floor >= until
 
 
 def _first_of_many(lists: list[list[bytes]], after: bytes, bound: bytes, count: int) -> list[bytes]:
-    """Any `count` entries bound the answer, so most lists are settled by their first entry alone."""
+    """Merge many sorted lists. A sample of `count` entries bounds the result, which rules out most lists at once."""
     if after:
         lists = [each[(start := bisect_right(each, after)) : start + count] for each in lists]
     sample = sorted({*lists[0][:count], *[each[0] for each in lists if each]})
@@ -90,3 +96,14 @@ def _first_of_many(lists: list[list[bytes]], after: bytes, bound: bytes, count: 
     for each in [each for each in lists if each and each[0] < bound]:
         found.update(each[: min(count, bisect_left(each, bound))])
     return sorted(found)[:count]
+
+
+def is_trusted(cached: CachedList | None, epoch: int) -> bool:
+    """Return whether a read may rely on this list. Any other list is rebuilt first."""
+    return cached is not None and cached.complete and cached.epoch >= epoch
+
+
+def holes(cached: CachedList, entries: list[bytes]) -> list[bytes]:
+    """Return those of `entries` that the list should hold, being above its floor, and does not."""
+    held = set(cached.entries)
+    return [entry for entry in entries if entry < cached.floor and entry not in held]

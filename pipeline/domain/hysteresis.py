@@ -8,7 +8,10 @@ from typing import NamedTuple
 
 
 class Thresholds(NamedTuple):
-    """Two thresholds in followers, and an upper one in feed writes a day. Its lower one is in the same proportion."""
+    """The upper and lower thresholds in followers, and the upper one in feed writes a day.
+
+    The lower threshold in writes is derived: it has the same ratio to the upper one as `push_below` to `pull_above`.
+    """
 
     pull_above: int
     push_below: int
@@ -21,7 +24,7 @@ class Mode(NamedTuple):
 
 
 class AuthorStats(NamedTuple):
-    """An author's mode in force, and two counts. Each count may have stopped once it had decided the mode."""
+    """An author's present mode and counts. A count may have stopped early, once it was high enough to decide."""
 
     pulled: bool
     pinned: bool

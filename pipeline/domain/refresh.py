@@ -1,14 +1,14 @@
-"""What a client must remember so that refreshing brings every new post once, in whatever order posts arrive.
+"""The rules by which refreshing with `newer_than` brings every new post once, in whatever order posts arrive.
 
-Its `newest_cursor` is a span from the top of the feed down to a bound, less the entries that it has been given.
-The bound starts at the end of its first page. It rises past a position once no post can still arrive below it,
-which is what keeps the list of entries short.
+A `newest_cursor` is a span from the top of the feed down to a bound, less the entries that the client has been given.
+The bound starts at the end of the first page. It rises past a position once no post can still arrive below that
+position, which keeps the list of entries short.
 """
 
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from pipeline.domain.cursor import Span
+from pipeline.domain.cursors import Span
 from pipeline.domain.entries import START, EntryCodec, is_time
 from pipeline.domain.ids import INTEGERS
 
@@ -20,17 +20,17 @@ def risen_bound(span: Span, newest: bytes, delivered_until: int, entries: EntryC
 
     It never passes that entry, since whatever is newer is always brought, however late it comes.
     """
-    settled = delivered_until - int(LATE_COMMIT_SECONDS * 1e6)
-    if settled <= INTEGERS.least or not is_time(settled - 1):
+    final_before = delivered_until - int(LATE_COMMIT_SECONDS * 1e6)
+    if final_before <= INTEGERS.min_number or not is_time(final_before - 1):
         return span.until
     if entries.timed:
-        return min(span.until, max(newest, entries.encode(settled - 1, entries.ids.highest)))
-    # An id says nothing of its time. But every id below the checkpoint had been drawn when that was seen.
-    return min(span.until, span.checkpoint) if span.checkpoint and span.checkpoint_at < settled else span.until
+        return min(span.until, max(newest, entries.encode(final_before - 1, entries.ids.highest)))
+    # An id does not tell its time, but every id below the checkpoint had been allocated by `checkpoint_at`.
+    return min(span.until, span.checkpoint) if span.checkpoint and span.checkpoint_at < final_before else span.until
 
 
 def next_refresh(span: Span, bound: bytes, given: Sequence[bytes], now: int, entries: EntryCodec) -> Span:
-    """Return the span that follows a refresh of `span`. `given` is sorted, and had all been seen by the time `now`."""
+    """Return the span for the refresh after this one. `given` is the client's entries, sorted, as seen by `now`."""
     listed = given[: bisect_left(given, bound)]
     if entries.timed or not listed:
         return Span(START, bound, START, listed)

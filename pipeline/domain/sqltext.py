@@ -1,9 +1,12 @@
-"""Just enough lexing of a user's SQL rule to find its names and its `:me`, outside strings and comments."""
+"""Reading the SQL of a user's rule without a parser: its names, its `:me`, and its top-level ANDs.
+
+Strings and comments are recognised, so that their contents are never taken for code.
+"""
 
 import re
 import string
 
-_TOKEN = re.compile(
+_NAME_TOKEN = re.compile(
     r"""(?P<text> --[^\n]* | /\*.*?\*/ | [eE]'(?:[^'\\]|\\.|'')*' | '(?:[^']|'')*'
                 | \$(?P<tag>\w*)\$.*?\$(?P=tag)\$ | :: )
       | (?P<me> :me\b )
@@ -15,12 +18,25 @@ _WORD = re.compile(r"[A-Za-z_\x80-\U0010ffff][\w$\x80-\U0010ffff]*")
 _QUOTED = re.compile(r'(?=(?<!")"((?:[^"]|""){1,63})")')
 _FOLD = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)  # Postgres folds no other letters
 
+_CONDITION_TOKEN = re.compile(
+    r"""(?P<comment> --[^\n]* | /\*.*?\*/ )
+      | (?P<literal> [eE]'(?:[^'\\]|\\.|'')*' | '(?:[^']|'')*' | \$(?P<tag>\w*)\$.*?\$(?P=tag)\$ | -?\d+(?:\.\d+)?
+                   | (?<!:):me\b | now\s*\(\s*\) )
+      | (?P<name> (?:"(?:[^"]|"")+" | [^\W\d][\w$]*) (?:\s*\.\s*(?:"(?:[^"]|"")+" | [^\W\d][\w$]*))* )
+      | [-+*/<>=~!@\#%^&|`?]+ | \S""",
+    re.VERBOSE | re.DOTALL,
+)
+_DEPTH = {"(": 1, "[": 1, "case": 1, ")": -1, "]": -1, "end": -1}
+_HARMLESS_SYMBOLS = {"=", "<>", "!=", "<", ">", "<=", ">=", ",", "(", ")"}
+_RISKY_WORDS = {"select", "table", "values", "like", "ilike", "similar", "at", "collate"}
+_BEFORE_PLAIN_BRACKET = {"", "(", "in", "and", "or", "not"}
+
 
 def identifiers(rule: str) -> set[str]:
-    """Return every name that does not just qualify another, as Postgres would fold it."""
+    """Return the names in a rule as Postgres would fold them, without qualifiers such as the `p` of `p.id`."""
     return {
         token["quoted"].replace('""', '"') if token["quoted"] else token["word"].translate(_FOLD)
-        for token in _TOKEN.finditer(rule)
+        for token in _NAME_TOKEN.finditer(rule)
         if (token["quoted"] or token["word"]) and not token["dot"]
     }
 
@@ -38,9 +54,9 @@ def may_name(rule: str, name: str) -> bool:
 
 
 def is_balanced(rule: str) -> bool:
-    """Whether the rule stays inside the brackets that are put round it."""
+    """Return whether the rule's brackets match, so that it cannot escape those that are put round it."""
     depth = 0
-    for token in _TOKEN.finditer(rule):
+    for token in _NAME_TOKEN.finditer(rule):
         depth += {"(": 1, ")": -1}.get(token["bracket"], 0)
         if depth < 0:
             return False
@@ -48,5 +64,37 @@ def is_balanced(rule: str) -> bool:
 
 
 def bind(rule: str, me: str = ":me") -> str:
-    """The rule in brackets, with an expression in place of `:me`. The line break ends any comment."""
-    return "(" + _TOKEN.sub(lambda token: f"({me})" if token["me"] else token[0], rule) + "\n)"
+    """Return the rule in brackets, with an expression in place of `:me`. A line break ends any trailing comment."""
+    return "(" + _NAME_TOKEN.sub(lambda token: f"({me})" if token["me"] else token[0], rule) + "\n)"
+
+
+def conjuncts(condition: str) -> list[str]:
+    """Split a condition at its top-level ANDs. The parts all hold exactly when the condition does."""
+    parts, start, depth, in_between = [], 0, 0, False
+    for token in _CONDITION_TOKEN.finditer(condition):
+        text = token[0].lower()
+        depth += _DEPTH.get(text, 0)
+        if depth:
+            continue
+        if text == "or":
+            return [condition]
+        if text == "and" and not in_between:
+            parts.append(condition[start : token.start()])
+            start = token.end()
+        if text in ("and", "between"):
+            in_between = text == "between"
+    return [*parts, condition[start:]]
+
+
+def cannot_raise(condition: str) -> bool:
+    """Return whether a condition only compares columns and constants, with no cast, call or subquery."""
+    previous = ""
+    for token in _CONDITION_TOKEN.finditer(condition):
+        if token["comment"]:
+            continue
+        text = token[0].lower()
+        is_harmless = token["literal"] or (text not in _RISKY_WORDS if token["name"] else text in _HARMLESS_SYMBOLS)
+        if not is_harmless or (text == "(" and previous not in _BEFORE_PLAIN_BRACKET):
+            return False
+        previous = text
+    return True

@@ -1,4 +1,4 @@
-"""Times as an operator writes and reads them. Inside, they are Unix milliseconds."""
+"""Parsing and formatting times for operators. In the code they are Unix milliseconds."""
 
 import re
 from contextlib import suppress
@@ -14,7 +14,7 @@ _LATEST = 253_402_300_799_999  # the end of the year 9999
 
 
 def parse_time(text: str, now_ms: int, what: str) -> int:
-    """RFC 3339, or an age such as `90s`, `2h` or `1h30m`."""
+    """Parse an RFC 3339 time, or an age such as `90s`, `2h` or `1h30m`."""
     if re.fullmatch(f"(?:{_PART.pattern}){{1,5}}", text):
         return now_ms - round(sum(float(count) * _UNITS[unit] for count, unit in _PART.findall(text)) * 1000)
     with suppress(ValueError, TypeError):  # the latter for a time without a zone, which could mean any

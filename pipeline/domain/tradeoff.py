@@ -1,4 +1,4 @@
-"""What a choice of lines costs in writes and in reads, on a weighted sample of the follow graph."""
+"""Estimating what a choice of push and pull thresholds costs in writes and reads, from a sample of the follow graph."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,13 +10,13 @@ PEAK = 3  # times the day's average
 ONE_POSTS_SHARE = 0.5  # of the insert rate; everyone else's posts at the peak must fit in the rest
 
 _DAY = 86_400
-_BAND = 0.8
-_DAILY_POSTS_AT_THE_LINE = 50
-_LADDER = [step * 10**power for power in range(1, 10) for step in (1, 2, 5)]
+_PUSH_BELOW_RATIO = 0.8
+_DAILY_POSTS_AT_THRESHOLD = 50
+_ROUND_NUMBERS = [step * 10**power for power in range(1, 10) for step in (1, 2, 5)]
 
 
 class Author(NamedTuple):
-    """`weight` is how many authors this one stands for."""
+    """A sampled author, who stands for `weight` authors."""
 
     followers: int
     posts_a_day: float
@@ -24,7 +24,7 @@ class Author(NamedTuple):
 
 
 class Reader(NamedTuple):
-    """`follows` holds places in `Graph.authors`."""
+    """A sampled reader, who stands for `weight` readers. `follows` holds indexes into `Graph.authors`."""
 
     follows: Sequence[int]
     weight: float
@@ -37,6 +37,8 @@ class Graph(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcome:
+    """A choice of thresholds, and what it would cost."""
+
     pull_above: int
     push_below: int
     pull_above_daily_writes: int
@@ -47,16 +49,17 @@ class Outcome:
     pulled_per_read_p99: int
 
 
-def outcome(graph: Graph, lines: Thresholds, insert_rate: float) -> Outcome:
+def outcome(graph: Graph, thresholds: Thresholds, insert_rate: float) -> Outcome:
     pulled = [
-        should_pull(AuthorStats(False, False, each.followers, round(each.posts_a_day)), lines) for each in graph.authors
+        should_pull(AuthorStats(False, False, each.followers, round(each.posts_a_day)), thresholds)
+        for each in graph.authors
     ]
     pushed = [author for author, is_pulled in zip(graph.authors, pulled, strict=True) if not is_pulled]
     weights = [author.weight * is_pulled for author, is_pulled in zip(graph.authors, pulled, strict=True)]
     pulled_follows = sum(weight * author.followers for weight, author in zip(weights, graph.authors, strict=True))
-    per_reader = [(sum(weights[place] for place in reader.follows), reader.weight) for reader in graph.readers]
+    per_reader = [(sum(weights[index] for index in reader.follows), reader.weight) for reader in graph.readers]
     return Outcome(
-        *lines,
+        *thresholds,
         pulled_authors=round(sum(weights)),
         writes_per_second=sum(each.weight * each.followers * each.posts_a_day for each in pushed) / _DAY,
         slowest_post_seconds=max((each.followers for each in pushed), default=0) / (insert_rate * ONE_POSTS_SHARE),
@@ -66,27 +69,27 @@ def outcome(graph: Graph, lines: Thresholds, insert_rate: float) -> Outcome:
 
 
 def recommend(graph: Graph, insert_rate: float, deadline: float) -> Outcome | None:
-    """The highest lines that keep the deadline, since every pulled author costs readers something.
+    """Return the highest thresholds that meet the deadline, since every pulled author slows reads a little.
 
-    The line itself must fit, and not only today's authors, who may grow up to it.
+    An author right at the threshold must meet it too, because today's authors may grow that far.
     """
-    for line in reversed(_LADDER):
-        if line <= insert_rate * ONE_POSTS_SHARE * deadline:
-            found = outcome(graph, lines_at(line), insert_rate)
+    for threshold in reversed(_ROUND_NUMBERS):
+        if threshold <= insert_rate * ONE_POSTS_SHARE * deadline:
+            found = outcome(graph, thresholds_at(threshold), insert_rate)
             if found.writes_per_second * PEAK <= insert_rate * (1 - ONE_POSTS_SHARE):
                 return found
     return None
 
 
 def curve(graph: Graph, insert_rate: float, reaching: int) -> list[Outcome]:
-    """Round lines from 10 up to the first that no author, nor `reaching`, is above."""
+    """Return the outcomes of round thresholds, from 10 up to the first that covers every author and `reaching`."""
     top = max(reaching, *(author.followers for author in graph.authors))
-    count = sum(line < top for line in _LADDER) + 1
-    return [outcome(graph, lines_at(line), insert_rate) for line in _LADDER[:count]]
+    count = sum(threshold < top for threshold in _ROUND_NUMBERS) + 1
+    return [outcome(graph, thresholds_at(threshold), insert_rate) for threshold in _ROUND_NUMBERS[:count]]
 
 
-def lines_at(line: int) -> Thresholds:
-    return Thresholds(line, round(line * _BAND), line * _DAILY_POSTS_AT_THE_LINE)
+def thresholds_at(threshold: int) -> Thresholds:
+    return Thresholds(threshold, round(threshold * _PUSH_BELOW_RATIO), threshold * _DAILY_POSTS_AT_THRESHOLD)
 
 
 def _percentile(weighted: list[tuple[float, float]], share: float) -> float:

@@ -14,8 +14,7 @@ from pipeline import metrics
 from pipeline.concurrency import for_each
 from pipeline.config.settings import Settings
 from pipeline.domain.batches import slices
-from pipeline.domain.cached_list import CachedList
-from pipeline.domain.holes import holes, is_trusted
+from pipeline.domain.cached_list import CachedList, holes, is_trusted
 from pipeline.domain.ids import Id
 from pipeline.errors import BadInput, FanlineError, Unavailable
 from pipeline.ops import Progress
@@ -60,7 +59,7 @@ class Comparison:
         epoch = (await self._postgres.state.read()).epoch
         for some in slices(users, _FETCHED_AT_ONCE):
             cached = zip(some, await self._lists.feeds(some), strict=True)
-            trusted = [user for user, feed in cached if feed and is_trusted(feed.window, epoch)]
+            trusted = [user for user, feed in cached if feed and is_trusted(feed.cached, epoch)]
             await for_each(trusted, self._compare_feed, _FEEDS_AT_ONCE)
         for authors in slices(list(self._readers), _FETCHED_AT_ONCE):
             await self._compare_timelines(authors)
@@ -69,15 +68,15 @@ class Comparison:
     async def _compare_feed(self, user: Id) -> None:
         truth = await self._postgres.queries.candidates.feed(user, self._cap)
         (feed,) = await self._lists.feeds([user])
-        if feed is None or not is_trusted(feed.window, truth.epoch) or len(feed.pulled) > MAX_PULLED:
+        if feed is None or not is_trusted(feed.cached, truth.epoch) or len(feed.pulled) > MAX_PULLED:
             return
         self.compared.append(user)
         listed = set(pulled_authors(feed.pulled, self._postgres.queries.layout.user_ids))
         for author in listed:
             self._readers.setdefault(author, []).append(user)
-        token = feed.window.token
+        token = feed.cached.token
         self.holes |= {Hole(user, "pull list", token, author, None) for author in set(truth.pulled) - listed}
-        for post, author in await self._missing_posts(feed.window, truth.fill.entries):
+        for post, author in await self._missing_posts(feed.cached, truth.fill.entries):
             if author not in listed:  # an author who is pushed again is still merged from their timeline
                 self.holes.add(Hole(user, "feed", token, author, post))
 

@@ -9,8 +9,7 @@ from typing import Literal, TypeVar
 import msgspec
 
 from pipeline.config.settings import Settings
-from pipeline.domain.cached_list import CachedList
-from pipeline.domain.holes import is_trusted
+from pipeline.domain.cached_list import CachedList, is_trusted
 from pipeline.domain.ids import Id
 from pipeline.domain.times import format_time, parse_time
 from pipeline.errors import BadInput, FanlineError
@@ -207,7 +206,7 @@ async def _author(settings: Settings, postgres: PostgresStore, author: Id) -> Au
 async def _storage(postgres: PostgresStore, lists: CachedLists, user: Id, author: Id, entry: bytes) -> Storage:
     (feed,), (timeline,) = await lists.feeds([user]), await lists.timelines([author])
     epoch, pulled = (await postgres.state.read()).epoch, feed.pulled if feed else []
-    in_feed, in_timeline = _holding(feed.window if feed else None, entry, epoch), _holding(timeline, entry, epoch)
+    in_feed, in_timeline = _holding(feed.cached if feed else None, entry, epoch), _holding(timeline, entry, epoch)
     return Storage(in_feed, in_timeline, pull_member(author) in pulled, len(pulled) > MAX_PULLED)
 
 

@@ -27,6 +27,7 @@ from pipeline.stores.postgres.mistakes import refuse
 from pipeline.stores.postgres.offset_backups import OffsetBackups
 from pipeline.stores.postgres.server import describe_server
 from pipeline.stores.postgres.store import PostgresStore
+from pipeline.stores.redis.removal import remove_old_keys
 from schemas.topics import Topic
 
 _STARTER_COLUMNS: tuple[tuple[str, ...], tuple[str, ...]] = (
@@ -104,7 +105,7 @@ async def install(settings: Settings, options: Options, say: Callable[[str], Non
             aclosing(await PostgresStore.open(settings)) as postgres,
             aclosing(Cache(settings, postgres)) as cache,
         ):
-            await _set_up_redis(cache, say)
+            await _set_up_redis(settings, cache, say)
             say("Starting change capture")
             config = await CaptureStartup(settings, admin, postgres, say).start(options.timeout)
             await _record_scheduled_posts(settings, postgres)
@@ -129,10 +130,14 @@ async def _set_up_topics(db: Database, broker: Broker, settings: Settings) -> No
     await create_topics(broker, specs)
 
 
-async def _set_up_redis(cache: Cache, say: Callable[[str], None]) -> None:
-    """If this fails, the first process to reach Redis does it."""
+async def _set_up_redis(settings: Settings, cache: Cache, say: Callable[[str], None]) -> None:
+    """Register the Redis servers, and remove the keys of older releases.
+
+    Redis may be down. The first process to reach it then registers it, and the old keys expire by themselves.
+    """
     try:
-        await cache.client.meet_servers()
+        await cache.client.check_servers()
+        await remove_old_keys(settings)
     except Unavailable as error:
         say(f"Warning: {str(error).rstrip('.')}. Until Redis answers, feeds come from SQL. Check FANLINE_REDIS_URL.")
 

@@ -87,7 +87,7 @@ async def replay(
             executed=request.execute,
         )
         if request.execute:
-            await cache.client.meet_servers()
+            await cache.client.check_servers()
             yield_to_live_posts = Backpressure(settings, postgres.state, broker).wait_for_live_traffic
             runner = InlineRunner(
                 settings, postgres, cache.writes, announce=request.announce, before_batch=yield_to_live_posts

@@ -19,7 +19,7 @@ from pipeline.stores.kafka.groups import age_of, backlogs
 from pipeline.stores.kafka.names import TopicNames
 from pipeline.stores.postgres.controls import Controls, Span
 from pipeline.stores.postgres.store import PostgresStore
-from pipeline.stores.redis.server_facts import plain_client
+from pipeline.stores.redis.client import plain_client
 from pipeline.topology import STAGES, lanes
 from schemas import debezium
 from schemas.errors import BadRecord

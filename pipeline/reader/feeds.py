@@ -7,9 +7,8 @@ from typing import Literal, Self
 
 from pipeline.config.loading import load_settings
 from pipeline.config.settings import Settings
-from pipeline.domain import cursor as cursors
-from pipeline.domain import ranked_cursor
-from pipeline.domain.cursor import Span
+from pipeline.domain import cursors
+from pipeline.domain.cursors import Span
 from pipeline.domain.entries import START
 from pipeline.domain.ids import Id
 from pipeline.errors import BadInput, FanlineError, Unavailable, UsageError
@@ -114,7 +113,7 @@ class FeedReader:
     ) -> Page:
         """The pool that a ranked read would score, newest first, for a ranker of your own."""
         self._check_loop()
-        limit = self._pool_size(ranked_cursor.MAX_ID_BYTES) if limit is None else limit
+        limit = self._pool_size(cursors.MAX_ID_BYTES) if limit is None else limit
         user = self._checked(user_id, limit, MAX_CANDIDATES)
         return await counted(self._newest(user, limit, cursor, None, ids_only, MAX_POOL_BYTES))
 
@@ -154,16 +153,16 @@ class FeedReader:
     async def _ranked(self, user: Id, limit: int, cursor: str | None, newer_than: str | None, ids_only: bool) -> Page:
         entries = self.postgres.queries.layout.entries
         if cursor is None:
-            place = ranked_cursor.Place([], cursors.span_of(None, newer_than, entries))
+            place = cursors.RankedPosition([], cursors.span_of(None, newer_than, entries))
         else:
-            place = ranked_cursor.decode(cursor, entries)
+            place = cursors.decode_ranked(cursor, entries)
         is_refresh = newer_than is not None or (place.rest is not None and place.rest.split != START)
-        size = self._pool_size(ranked_cursor.MAX_REFRESH_ID_BYTES if is_refresh else ranked_cursor.MAX_ID_BYTES)
+        size = self._pool_size(cursors.MAX_REFRESH_ID_BYTES if is_refresh else cursors.MAX_ID_BYTES)
         pool = partial(self._walk, user, limit=size, newer_than=newer_than, ids_only=False, max_bytes=MAX_POOL_BYTES)
         scorer = self._scorer if self._own_scorer is None else self._own_scorer
         walk = RankedWalk(pool, self.hydrators[ids_only].ask, self._memory, scorer, entries, user, limit, place)
         await walk.run()
-        following = walk.place and ranked_cursor.encode(walk.place, entries)
+        following = walk.place and cursors.encode_ranked(walk.place, entries)
         return Page(list(walk.found.values()), following, walk.newest, walk.source)
 
     def _fit_the_tables(self) -> None:
@@ -184,7 +183,7 @@ class FeedReader:
             await asyncio.sleep(_WATCH_SECONDS)
             self._refresher.delivered_until = delivered_until  # every timeline fetched before it has now expired
             with suppress(Unavailable):
-                await self.cache.client.meet_servers()
+                await self.cache.client.check_servers()
             try:
                 if await self.postgres.follow_migrations():
                     self._fit_the_tables()

@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 
 import orjson
 
-from pipeline.domain.cursor import Span
+from pipeline.domain.cursors import RankedPosition, Span
 from pipeline.domain.entries import EntryCodec
 from pipeline.domain.ids import Id
-from pipeline.domain.ranked_cursor import Place
 from pipeline.errors import Overloaded
 from pipeline.reader.budget import ByteBudget
 from pipeline.reader.page import Source
@@ -30,7 +29,7 @@ class RankedWalk:
     entries: EntryCodec
     user: Id
     limit: int
-    place: Place | None
+    place: RankedPosition | None
     source: Source = "cache"
     newest: str | None = None
     found: dict[Id, str] = field(default_factory=dict)
@@ -60,14 +59,16 @@ class RankedWalk:
         with walk.reserved():
             order = await best_first(self.scorer, str(self.user), [orjson.loads(row) for row in walk.found.values()])
         self.place = (
-            Place([posts[each] for each in order], walk.rest, source == "stale") if posts or walk.rest else None
+            RankedPosition([posts[each] for each in order], walk.rest, source == "stale")
+            if posts or walk.rest
+            else None
         )
         self.newest = self.newest or newest
         if source == "stale" or (self.source in ("cache", "database") and source != "cache"):
             self.source = source
         return len(posts) < walk.limit
 
-    async def _take(self, place: Place, max_bytes: int) -> bool:
+    async def _take(self, place: RankedPosition, max_bytes: int) -> bool:
         """Pass queued posts through the rules afresh. Returns whether they have reached `max_bytes`.
 
         One post more than the page needs shows whether the queue goes on.

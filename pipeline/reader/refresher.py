@@ -1,8 +1,7 @@
 """Reading the top of a feed, together with the cursor for the next refresh. `rules.refresh` has the reasoning."""
 
-from pipeline.domain import cursor as cursors
-from pipeline.domain import refresh
-from pipeline.domain.cursor import Span
+from pipeline.domain import cursors, refresh
+from pipeline.domain.cursors import Span
 from pipeline.domain.entries import END, EntryCodec
 from pipeline.domain.ids import Id
 from pipeline.reader.page import Source

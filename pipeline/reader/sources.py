@@ -15,7 +15,7 @@ from pipeline.reader.timelines import Timelines
 from pipeline.stores.building import build_feed
 from pipeline.stores.postgres.store import PostgresStore
 from pipeline.stores.redis.cached_lists import MAX_PULLED, CachedLists, Feed
-from pipeline.stores.redis.client import NoRoom
+from pipeline.stores.redis.errors import NoRoom
 
 _SLOW_FAILURE = 0.5  # seconds; after one, reads do not wait for Redis again for _AVOID_SECONDS
 _AVOID_SECONDS = 2
@@ -56,26 +56,26 @@ class SourceCache:
     async def deepen(self, user: Id, position: bytes) -> None:
         """Rebuild deep those of a feed's windows that end above `position`, if Redis and the budget allow."""
         with suppress(Unavailable):
-            if (feed := await self._feeds.ask(user, owner=user)) and feed.window.complete:
+            if (feed := await self._feeds.ask(user, owner=user)) and feed.cached.complete:
                 await self._timelines.deepen(feed.pulled, position)
-                if feed.window.floor <= position and feed.window.can_deepen(self._lists.cap):
+                if feed.cached.floor <= position and feed.cached.can_deepen(self._lists.cap):
                     await self._build(user, feed, 0, BRIEF, deep=True)
 
     async def _open(self, user: Id, wanted: int, epoch: int) -> Sources:
         feed, rebuilt = await self._feeds.ask(user, owner=user), False
-        if feed is None or not feed.window.complete:
+        if feed is None or not feed.cached.complete:
             feed, rebuilt = await self._build(user, feed, epoch, PATIENT), True
-        elif feed.window.epoch < epoch or (len(feed.window.entries) <= wanted and self._is_thin(feed)):
+        elif feed.cached.epoch < epoch or (len(feed.cached.entries) <= wanted and self._is_thin(feed)):
             with suppress(Overloaded):
                 feed, rebuilt = await self._build(user, feed, epoch, BRIEF), True
-        if feed is None or not feed.window.complete or len(feed.pulled) > MAX_PULLED:
+        if feed is None or not feed.cached.complete or len(feed.pulled) > MAX_PULLED:
             return Sources([])
         metrics.PULLED_PER_READ.observe(len(feed.pulled))
         timelines = await self._timelines.get(feed.pulled, epoch) if feed.pulled else []
-        return Sources([feed.window, *timelines], rebuilt)
+        return Sources([feed.cached, *timelines], rebuilt)
 
     def _is_thin(self, feed: Feed) -> bool:
-        return feed.window.is_thin(self._lists.cap)
+        return feed.cached.is_thin(self._lists.cap)
 
     async def _build(
         self, user: Id, seen: Feed | None, epoch: int, patience: float, *, deep: bool = False

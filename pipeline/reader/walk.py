@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
 from pipeline.domain.cached_list import CachedList, merge
-from pipeline.domain.cursor import Span
+from pipeline.domain.cursors import Span
 from pipeline.domain.ids import Id
 from pipeline.errors import Overloaded
 from pipeline.reader.budget import PATIENT, Budget, ByteBudget

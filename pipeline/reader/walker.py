@@ -4,7 +4,7 @@ import time
 from typing import NamedTuple
 
 from pipeline import metrics
-from pipeline.domain.cursor import Span
+from pipeline.domain.cursors import Span
 from pipeline.domain.entries import END, START
 from pipeline.domain.ids import Id
 from pipeline.reader.budget import Budget, ByteBudget

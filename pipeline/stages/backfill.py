@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from pipeline.domain.batches import grouped
 from pipeline.domain.cached_list import fill_size
 from pipeline.domain.ids import Id, IdCodec
-from pipeline.domain.row_history import Past
+from pipeline.domain.row_history import PreviousRow
 from pipeline.priority import yield_to_urgent_work
 from pipeline.stages.handler import CacheHandler
 from pipeline.stages.row_changes import REMOVALS, WRITES, Captured, RowChangeHandler, id_in
@@ -86,7 +86,7 @@ class Follows(RowChangeHandler, CacheHandler[Captured]):
         )
         return jobs + await self._tell_classifier(changes, items[-1].at)
 
-    def _changes(self, item: Captured, past: Past) -> Iterator[_Change]:
+    def _changes(self, item: Captured, past: PreviousRow) -> Iterator[_Change]:
         op = item.change.op
         if (op is Op.UPDATE and past.same) or (op is Op.TOMBSTONE and past.deleted):
             return
@@ -170,7 +170,7 @@ class Backfill(CacheHandler[Job]):
         leaves a pull list only after their posts have been copied into the feed.
         """
         members = {(user, pull_member(author)): (user, author) for user, author in pairs if user in has_feed}
-        listed = await self.cache.look(
+        listed = await self.cache.find(
             Kind.PULL_LIST, [(users, [pull_member(author)]) for author, users in _by_author(members.values()).items()]
         )
         follows.update(zip(pairs, await self.queries.rereads.follows(pairs), strict=True))
@@ -180,7 +180,7 @@ class Backfill(CacheHandler[Job]):
         await self._copy_posts(_by_author(followed - pulled))
         await self._remove_posts(_by_author(set(members.values()) - followed))
         unwanted = {member: seen for member, seen in listed.items() if members[member] not in pulled}
-        return [members[member] for member in await self.cache.sweep(Kind.PULL_LIST, unwanted)]
+        return [members[member] for member in await self.cache.remove_found(Kind.PULL_LIST, unwanted)]
 
     async def _copy_posts(self, followers: dict[Id, list[Id]]) -> None:
         """Copy pushed authors' newest posts into feeds. If one becomes pulled meanwhile, that job finds these feeds."""

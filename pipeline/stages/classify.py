@@ -17,9 +17,9 @@ import structlog
 from msgspec.structs import replace
 
 from pipeline import metrics
-from pipeline.domain.flood import FloodGate
 from pipeline.domain.hysteresis import AuthorStats, Estimate, Thresholds, mode_holds, should_pull
 from pipeline.domain.ids import Id
+from pipeline.domain.rate_limits import FloodGate
 from pipeline.stages.handler import Handler
 from pipeline.stores.kafka.client import Record
 from pipeline.stores.postgres.modes import ModesInForce

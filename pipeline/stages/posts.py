@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pipeline.domain.ids import Id, IdCodec
-from pipeline.domain.row_history import Past
+from pipeline.domain.row_history import PreviousRow
 from pipeline.stages.baseline import Baseline
 from pipeline.stages.row_changes import REMOVALS, WRITES, Captured, RowChangeHandler, id_in
 from pipeline.stages.scheduler import Scheduler
@@ -140,7 +140,7 @@ class Posts(RowChangeHandler):
         old = [(post, image) for post, image in inserted.items() if _age_ms(summaries[post], rows[post]) > limit]
         return inserted.keys() - (await self._images.inserted_as_candidates(old) if old else ())
 
-    def _rule_is_untouched(self, change: RowChange, past: Past) -> bool:
+    def _rule_is_untouched(self, change: RowChange, past: PreviousRow) -> bool:
         after = change.after or {}
         return past.same is not None and all(past.row[name] == after[name] for name in self._rule_columns)
 

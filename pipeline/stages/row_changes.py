@@ -75,7 +75,7 @@ class RowChangeHandler(Handler[Captured]):
             await self.postgres.state.raise_epoch("a table was truncated")
         self.history.begin()
         await self.send(await self.translate(items, gap_epoch))
-        self.history.keep()
+        self.history.commit()
 
     def forget_rows(self) -> None:
         """Forget what the rows last looked like. After a rebalance, another worker may have seen later changes."""

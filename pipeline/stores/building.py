@@ -15,7 +15,7 @@ async def build_feed(
     postgres: PostgresStore, lists: CachedLists, user: Id, seen: Feed | None, *, deep: bool = False
 ) -> None:
     """Replace the feed that the caller has `seen`, unless another builder has done so since."""
-    tokens = await lists.begin(Kind.FEED, {user: seen.window if seen else None}, deep=deep)
+    tokens = await lists.begin(Kind.FEED, {user: seen.cached if seen else None}, deep=deep)
     if token := tokens.get(user):
         built = await postgres.queries.candidates.feed(user, fill_size(cap_of(token, lists.cap)))
         await lists.seal(Kind.FEED, user, token, built)

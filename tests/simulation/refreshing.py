@@ -4,7 +4,7 @@ from collections import Counter
 from datetime import timedelta
 
 from pipeline.dev.demo.application import PROMISED_FEED
-from pipeline.domain import cursor as cursors
+from pipeline.domain import cursors
 
 LATE_COMMIT_SECONDS = 1  # in place of five minutes, so that the bound in its cursor rises within a run
 

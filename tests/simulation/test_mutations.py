@@ -9,7 +9,7 @@ from pipeline.reader import sources, walk
 from pipeline.stores.postgres.fragments import Fragments
 from pipeline.stores.postgres.rereads import Rereads
 from pipeline.stores.postgres.state import StateTable
-from pipeline.stores.redis import calls
+from pipeline.stores.redis import writes
 from pipeline.stores.redis.writes import CacheWrites
 from tests.simulation.checks import Leaked, Missing, Uncached, Wrong
 from tests.simulation.refreshing import Skipped
@@ -25,7 +25,7 @@ def edit_lua(patch, old, new):
         return ("EVAL", source.replace(old, new), len(keys), *keys, *args)
 
     assert any(old in each.read_text() for each in folder.iterdir()), f"no script has {old!r}"
-    patch.setattr(calls, "script", script)
+    patch.setattr(writes, "script", script)
 
 
 def rule_1_a_removal_believes_its_event(patch):
@@ -58,7 +58,7 @@ def rule_4_removal_takes_what_came_back(patch):
     async def remove(self, kind, jobs, still_held):
         pairs = [(owner, member) for owners, members in jobs for owner in owners for member in members]
         if gone := pairs and set(pairs) - await still_held(pairs):
-            await self.sweep(kind, await self.look(kind, [([owner], [member]) for owner, member in gone]))
+            await self.remove_found(kind, await self.find(kind, [([owner], [member]) for owner, member in gone]))
 
     patch.setattr(CacheWrites, "remove", remove)
 

@@ -204,18 +204,18 @@ class Site:
             if page.source in ("cache", "stale"):
                 return True
         (feed,) = await self.cache.lists.feeds([user])
-        if page.source == "rebuilt" or not (feed and feed.window.complete):
+        if page.source == "rebuilt" or not (feed and feed.cached.complete):
             return False
         layout = self.postgres.queries.layout
         timelines = await self.cache.lists.timelines(pulled_authors(feed.pulled, layout.user_ids))
-        entries, is_whole = merge([feed.window, *filter(None, timelines)], START, END, 10_000)
+        entries, is_whole = merge([feed.cached, *filter(None, timelines)], START, END, 10_000)
         held = set(map(str, layout.entries.post_ids(entries)))
         return not is_whole and not any(item["id"] in held for item in page.items)
 
     async def stored(self, user):
         """The ids in a user's cached feed, or None."""
         (feed,) = await self.cache.lists.feeds([user])
-        return feed and [str(post) for post in self.postgres.queries.layout.entries.post_ids(feed.window.entries)]
+        return feed and [str(post) for post in self.postgres.queries.layout.entries.post_ids(feed.cached.entries)]
 
     async def is_pulled(self, author):
         return bool(await self.postgres.modes.pulled_among([author]))

@@ -5,7 +5,7 @@ import asyncio
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.domain.batch_spacing import BatchSpacer
+from pipeline.domain.rate_limits import BatchSpacer
 from pipeline.priority import UrgentWork, should_hold_back, yield_to_urgent_work
 
 

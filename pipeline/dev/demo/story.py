@@ -101,7 +101,7 @@ async def deletion(scene: Scene) -> None:
 async def _copies(scene: Scene, post: int) -> int:
     reader = scene.reader
     feeds = await reader.cache.lists.feeds(scene.cast.active[:_FEEDS_LOOKED_INTO])
-    return sum(post in reader.postgres.queries.layout.entries.post_ids(feed.window.entries) for feed in feeds if feed)
+    return sum(post in reader.postgres.queries.layout.entries.post_ids(feed.cached.entries) for feed in feeds if feed)
 
 
 async def follow(scene: Scene) -> None:

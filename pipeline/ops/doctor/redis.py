@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from pipeline.config.settings import Settings
 from pipeline.ops.doctor.findings import Finding, or_ok, problem, warning
+from pipeline.stores.redis.client import RedisFacts, describe_redis, plain_client
 from pipeline.stores.redis.errors import IsReplica
-from pipeline.stores.redis.server_facts import RedisFacts, describe_redis, plain_client
 
 _OLDEST = 7
 _EVICT = "CONFIG SET maxmemory-policy volatile-lru"

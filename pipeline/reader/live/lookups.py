@@ -16,7 +16,7 @@ from pipeline.reader.live.loader import Items, Loader
 from pipeline.stores.postgres.live_items import Check, Checked, LiveItems
 from pipeline.stores.postgres.receivers import Receivers
 from pipeline.stores.postgres.store import PostgresStore
-from pipeline.stores.redis.seen_posts import SeenPosts
+from pipeline.stores.redis.seen_posts import SeenPostsStore
 
 NEWEST = 200  # posts of a feed whose removal a new stream reports
 _MAX_QUERIES = 2  # and at most half of the database budget
@@ -38,7 +38,7 @@ class Lookups:
         self._reader = reader
         self.post_ids = reader.postgres.queries.layout.post_ids
         self._prepared = _Statements(reader.postgres)
-        sightings = SeenPosts(reader.cache.client, reader.cache.keys)
+        sightings = SeenPostsStore(reader.cache.client, reader.cache.keys)
         self._loads, self._saves = Batcher(sightings.load, at_once=1), Batcher(sightings.save, at_once=1)
         self._gap_epochs = Batcher(self._read_gap_epoch, at_once=1)
         self._loaders = {ids_only: Loader(partial(self._check, ids_only), buffers) for ids_only in (False, True)}

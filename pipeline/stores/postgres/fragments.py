@@ -7,7 +7,7 @@ with an underscore, so that they cannot capture a rule's. `OFFSET 0` keeps a sub
 import re
 from typing import NamedTuple
 
-from pipeline.domain.conjuncts import conjuncts
+from pipeline.domain.sqltext import conjuncts
 from pipeline.stores.postgres.database import literal, quote
 from pipeline.stores.postgres.guards import Guards, Subject
 from pipeline.stores.postgres.layout import Layout

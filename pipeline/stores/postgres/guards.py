@@ -13,8 +13,7 @@ import asyncpg
 import orjson
 
 from pipeline import metrics
-from pipeline.domain.conjuncts import cannot_raise, conjuncts
-from pipeline.domain.sqltext import bind
+from pipeline.domain.sqltext import bind, cannot_raise, conjuncts
 from pipeline.retry import warn_throttled
 from pipeline.stores.postgres.database import Database, literal, quote
 from pipeline.stores.postgres.errors import FORBIDDEN, TRANSIENT, StatementError

@@ -1,10 +1,13 @@
-"""What readers do to windows: fetch them, and build them in two steps round a query."""
+"""Reading cached feeds and timelines, and building them.
+
+A build has two steps. `begin` creates an empty list, which receives the workers' writes while the builder runs its
+query. `seal` then merges the query's result into the list and marks it complete.
+"""
 
 import random
 import secrets
 from bisect import bisect_left
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 from pipeline.domain.cached_list import DEEP, Built, CachedList
@@ -13,73 +16,81 @@ from pipeline.domain.ids import Id
 from pipeline.stores.redis.client import RedisClient, script
 from pipeline.stores.redis.keys import Keys, Kind
 from pipeline.stores.redis.pipelining import Command
-from pipeline.stores.redis.upgrade import run_on_windows
 from pipeline.stores.redis.writes import fill_args, pull_member
 
-MAX_PULLED = 1000  # timelines merged into a page; a reader who follows more is served from SQL
+MAX_PULLED = 1000  # timelines that one page merges; a user who follows more pulled authors is served from SQL
 
+# The fields of a list's marker, which scripts/common.lua describes.
 _TOKEN, _EPOCH, _FLOOR = slice(1, 13), slice(13, 21), slice(25, None)
 _COMPLETE = ord("C")
 
 
 class Feed(NamedTuple):
-    """`pulled` holds authors' ids as text, and is cut off just past MAX_PULLED."""
+    """A user's cached feed with its pull list. `pulled` holds authors' ids as text, at most MAX_PULLED + 1."""
 
-    window: CachedList
+    cached: CachedList
     pulled: list[bytes]
 
 
 class CachedLists:
-    """A token is the digest of the rules that a window was built under, and eight random bytes or DEEP and four."""
+    """The readers' access to cached lists.
+
+    Each build has a token of 12 bytes: the digest of the stored rules, then eight random bytes, or DEEP and four. A
+    list that was built under other rules counts as absent.
+    """
 
     def __init__(self, client: RedisClient, keys: Keys, *, cap: int, ttl: int, rules: str) -> None:
-        self._run, self._keys, self.cap, self._ttl = partial(run_on_windows, client), keys, cap, ttl
+        self._client, self._keys, self.cap, self._ttl = client, keys, cap, ttl
         self._rules = bytes.fromhex(rules)
 
     async def feeds(self, users: Sequence[Id]) -> list[Feed | None]:
-        """The feed is read first: if it is complete, so is any pull list with its token."""
+        """Return each user's feed, or None if it is not cached.
+
+        The feed is read before its pull list, so that if the feed is complete, so is a pull list with the same token.
+        """
         commands: list[Command] = []
         for user in users:
             feed, pull_list = self._keys_of(Kind.FEED, user)
             commands += [("LRANGE", feed, 0, -1), ("LRANGE", pull_list, 0, MAX_PULLED + 1)]
-        replies = await self._run(commands)
-        return [self._feed(members, pulled) for members, pulled in zip(replies[::2], replies[1::2], strict=True)]
+        replies = await self._client.run(commands)
+        return [self._parse_feed(members, pulled) for members, pulled in zip(replies[::2], replies[1::2], strict=True)]
 
     async def timelines(self, authors: Sequence[Id]) -> list[CachedList | None]:
         keys = self._keys.many(Kind.TIMELINE, authors)
-        return [self._window(members) for members in await self._run([("LRANGE", key, 0, -1) for key in keys])]
+        return [self._parse(members) for members in await self._client.run([("LRANGE", key, 0, -1) for key in keys])]
 
     async def begin(self, kind: Kind, seen: dict[Id, CachedList | None], *, deep: bool = False) -> dict[Id, bytes]:
-        """Replace the windows as they were `seen`. Returns the token of each that still needs its query.
+        """Start to replace the lists that the caller has `seen`. Return the token of each that still needs its query.
 
-        One that is being built is joined rather than replaced, so a builder's death delays nobody.
+        A build that is under way is joined and not replaced, so that a builder's death delays nobody.
         """
         commands = []
-        for owner, window in seen.items():
+        for owner, cached in seen.items():
             unique = DEEP + secrets.token_bytes(4) if deep else secrets.token_bytes(8)
             marker = b"B" + self._rules + unique + bytes(12)
             ttl_ms = int(self._ttl * 1000 * random.uniform(0.9, 1))
-            outdated = window.token if window and window.complete else b""
+            outdated = cached.token if cached and cached.complete else b""
             commands.append(script("begin", self._keys_of(kind, owner), outdated, marker, ttl_ms))
-        markers = zip(seen, await self._run(commands), strict=True)
+        markers = zip(seen, await self._client.run(commands), strict=True)
         return {owner: marker[_TOKEN] for owner, marker in markers if marker[0] != _COMPLETE}
 
     async def seal(self, kind: Kind, owner: Id, token: bytes, built: Built) -> None:
+        """Complete a list with its query's result, unless it has been replaced or evicted since `begin`."""
         stamp = (self.cap, token, built.epoch.to_bytes(8), *fill_args(built.fill), len(built.pulled))
         members = (*map(pull_member, built.pulled), *built.fill.entries)
-        await self._run([script("seal", self._keys_of(kind, owner), *stamp, *members)])
+        await self._client.run([script("seal", self._keys_of(kind, owner), *stamp, *members)])
 
     def _keys_of(self, kind: Kind, owner: Id) -> list[str]:
         key = self._keys.one(kind, owner)
         return [key, self._keys.one(Kind.PULL_LIST, owner)] if kind is Kind.FEED else [key]
 
-    def _feed(self, members: list[bytes], pulled: list[bytes]) -> Feed | None:
-        window = self._window(members)
-        if window is None or not pulled or pulled[0][_TOKEN] != window.token:
+    def _parse_feed(self, members: list[bytes], pulled: list[bytes]) -> Feed | None:
+        cached = self._parse(members)
+        if cached is None or not pulled or pulled[0][_TOKEN] != cached.token:
             return None
-        return Feed(window, pulled[1:])
+        return Feed(cached, pulled[1:])
 
-    def _window(self, members: list[bytes]) -> CachedList | None:
+    def _parse(self, members: list[bytes]) -> CachedList | None:
         if not members or not members[0].startswith(self._rules, 1):
             return None
         marker, entries = members[0], sorted(dict.fromkeys(members[:0:-1]))

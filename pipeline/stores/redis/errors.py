@@ -7,7 +7,7 @@ from redis import exceptions
 
 from pipeline.errors import FanlineError, InternalError, Refused, Unavailable
 
-# An error's code, or part of its text where the code is only ERR. Both survive being raised inside a script.
+# Errors are recognised by their code, or by their text if the code is just ERR. Both survive a Lua script.
 _FORBIDDEN = (
     *("NOAUTH", "WRONGPASS", "NOPERM", "MISCONF", "DENIED"),
     *("The user executing the script", "ACL failure in script", "CERTIFICATE_VERIFY_FAILED"),
@@ -29,7 +29,7 @@ class NoRoom(Unavailable):
 
 
 class WrongType(NoRoom):
-    """One of our keys holds another type of value."""
+    """One of Fanline's keys holds another type of value. A write reacts as to NoRoom, by deleting the key."""
 
 
 class IsReplica(Refused):

@@ -1,19 +1,23 @@
-"""The one owner of key names: NAMESPACE:KIND:{BUCKET}:ID, where the kind ends in the version of its contents."""
+"""The names of Redis keys: NAMESPACE:KIND:{BUCKET}:ID."""
 
 import enum
 from collections.abc import Sequence
 
 from pipeline.domain.ids import Id
 
-# The hash tag. Few enough that a chunk's followers share Redis Cluster slots, many enough to spread
-# over dozens of shards, and prime, since the low bits of time-ordered ids are mostly zero.
+# The number of hash tags. It is small enough that a chunk's followers share Redis Cluster slots, and large enough to
+# spread over dozens of shards. It is prime, since the low bits of time-ordered ids are mostly zero.
 BUCKETS = 1021
+
+OLD_KINDS = "[fpt]1"  # a glob for the kinds that earlier releases wrote
 
 
 class Kind(enum.StrEnum):
-    FEED = "f1"
-    PULL_LIST = "p1"
-    TIMELINE = "t1"
+    """What a key holds: a letter, then the version of its format. When a version rises, the old joins OLD_KINDS."""
+
+    FEED = "f2"
+    PULL_LIST = "p2"
+    TIMELINE = "t2"
     LIVE = "l1"  # a string: the posts that a user's live feed may report as removed
 
 
@@ -33,9 +37,10 @@ class Keys:
         prefixes = self._prefixes[kind]
         return [f"{prefixes[int(owner) % BUCKETS]}{owner}" for owner in owners]
 
-    def pattern(self, kind: Kind) -> str:
+    def pattern(self, kind: str) -> str:
         return f"{self._namespace}:{kind}:*"
 
     @staticmethod
     def owner(key: bytes) -> str:
+        """Return the id of the user or author whose key this is."""
         return key.rpartition(b":")[2].decode()

@@ -1,4 +1,7 @@
-"""Pipelines, without the Python that redis-py runs for every argument and reply. An error is a reply like any other."""
+"""Sending many commands in one round trip, to a server or a cluster. An error is returned like any other reply.
+
+redis-py's own pipelines run Python code for every argument and reply, which is too slow for fan-out.
+"""
 
 import asyncio
 import math
@@ -16,11 +19,11 @@ from redis.asyncio.connection import Connection
 Command = tuple[Any, ...]
 Claim = Callable[[Connection], Awaitable[None]]  # runs before the commands are sent on a connection
 
-_ASTRAY = (exceptions.AskError, exceptions.TryAgainError, exceptions.ClusterError, exceptions.ConnectionError)
+_MISROUTED = (exceptions.AskError, exceptions.TryAgainError, exceptions.ClusterError, exceptions.ConnectionError)
 
 
-def keys_in(command: Command) -> Sequence[str]:
-    """Of a script, or of a command with one key."""
+def _keys_in(command: Command) -> Sequence[str]:
+    """Return the keys of a script, or of a command that has one key."""
     return command[3 : 3 + command[2]] if command[0] in ("EVALSHA", "EVAL") else command[1:2]
 
 
@@ -38,13 +41,16 @@ async def to_cluster(
     claim: Claim | None,
     claim_all: Callable[[], Awaitable[None]] | None,
 ) -> list[Any]:
-    """Commands go by the known map of slots. Those that it leads astray are left to redis-py, which mends the map."""
+    """Send each command to the node that owns its slot.
+
+    A command that the known slot map misroutes is sent again through redis-py, which refreshes the map.
+    """
     await cluster.initialize()
     replies: list[Any] = [exceptions.ConnectionError()] * len(commands)
-    places: dict[ClusterNode, list[int]] = defaultdict(list)
+    indexes: dict[ClusterNode, list[int]] = defaultdict(list)
     with suppress(exceptions.SlotNotCoveredError):
-        for place, command in enumerate(commands):
-            places[cluster.nodes_manager.get_node_from_slot(cluster.keyslot(keys_in(command)[0]))].append(place)
+        for index, command in enumerate(commands):
+            indexes[cluster.nodes_manager.get_node_from_slot(cluster.keyslot(_keys_in(command)[0]))].append(index)
 
     async def to_node(node: ClusterNode, mine: list[int]) -> None:
         connection = node.acquire_connection()
@@ -53,19 +59,19 @@ async def to_cluster(
                 if not connection.is_connected:
                     await connection.connect()  # type: ignore[no-untyped-call]
                 answers = await _exchange(connection, [commands[n] for n in mine], claim)
-                for place, reply in zip(mine, answers, strict=True):
-                    replies[place] = reply
+                for index, reply in zip(mine, answers, strict=True):
+                    replies[index] = reply
         finally:
             node.release(connection)
 
-    await asyncio.gather(*(to_node(*each) for each in places.items()))
-    if astray := [place for place, reply in enumerate(replies) if isinstance(reply, _ASTRAY)]:
+    await asyncio.gather(*(to_node(*each) for each in indexes.items()))
+    if misrouted := [index for index, reply in enumerate(replies) if isinstance(reply, _MISROUTED)]:
         pipeline = cluster.pipeline(transaction=False)
-        for place in astray:
-            pipeline.execute_command(*commands[place])
-        for place, reply in zip(astray, await pipeline.execute(raise_on_error=False), strict=True):
-            replies[place] = reply
-        if claim_all:  # only now is it known where they went
+        for index in misrouted:
+            pipeline.execute_command(*commands[index])
+        for index, reply in zip(misrouted, await pipeline.execute(raise_on_error=False), strict=True):
+            replies[index] = reply
+        if claim_all:  # which servers took them is known only now
             await claim_all()
     return replies
 

@@ -1,4 +1,4 @@
-"""The posts that a user's live feed knows they could see, kept so that another server can resume it."""
+"""Storage for the posts that a live feed has seen, so that another server can resume the stream."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from pipeline.stores.redis.keys import Keys, Kind
 _KEPT_SECONDS = 24 * 3600
 
 
-class SeenPosts:
+class SeenPostsStore:
     """Stores each user's post ids as one string, oldest first, each as `IdCodec.descending` packs it."""
 
     def __init__(self, client: RedisClient, keys: Keys) -> None:

@@ -1,4 +1,7 @@
-"""Timing fan-out on scratch feeds. They have a prefix of their own and a short TTL, and are removed afterwards."""
+"""Measuring the speed of fan-out on scratch feeds, for `fanline advise`.
+
+The scratch feeds have a prefix of their own and a short TTL, and are removed afterwards.
+"""
 
 import secrets
 import time
@@ -10,16 +13,15 @@ from pipeline.domain.entries import END, EntryCodec
 from pipeline.domain.ids import Id
 from pipeline.errors import Unavailable
 from pipeline.stores.redis.cached_lists import CachedLists
-from pipeline.stores.redis.client import script
+from pipeline.stores.redis.client import plain_client, script
 from pipeline.stores.redis.keys import Keys, Kind
-from pipeline.stores.redis.server_facts import plain_client
 from pipeline.stores.redis.writes import Addition, CacheWrites
 
 _ENTRIES = 128_000  # in all the scratch feeds: about 3 MB
 _MAX_FEEDS = 1000
 _SECONDS = 1
 _TTL = 120
-_WEIGHED = 16
+_FEEDS_MEASURED = 16
 
 
 class Trial(NamedTuple):
@@ -37,7 +39,7 @@ async def try_fan_out(settings: Settings, entries: EntryCodec) -> Trial:
         old = [_entry(entries, number) for number in range(fill_size(cap), 0, -1)]
         await writes.merge([(Kind.TIMELINE, owners, Fill(old, END, None))])
         rate = await _rate(writes, owners, entries, cap)
-        sizes = await redis.run([script("weigh", [key]) for key in keys.many(Kind.TIMELINE, owners[:_WEIGHED])])
+        sizes = await redis.run([script("memory", [key]) for key in keys.many(Kind.TIMELINE, owners[:_FEEDS_MEASURED])])
         return Trial(rate, max(size or 0 for size in sizes))
     finally:
         try:

@@ -6,9 +6,8 @@ from random import Random
 
 import pytest
 
-from pipeline.domain import cursor as cursors
-from pipeline.domain import refresh
-from pipeline.domain.cursor import MAX_LENGTH, Span
+from pipeline.domain import cursors, refresh
+from pipeline.domain.cursors import MAX_LENGTH, Span
 from pipeline.domain.entries import END, EntryCodec
 from pipeline.domain.ids import INTEGERS, UUIDS
 from pipeline.errors import BadInput

@@ -9,8 +9,8 @@ from pipeline.config.settings import Settings
 from pipeline.domain.cached_list import Built, Fill, fill_from, fill_size
 from pipeline.domain.entries import END
 from pipeline.stores.redis.cached_lists import CachedLists
+from pipeline.stores.redis.client import plain_client
 from pipeline.stores.redis.keys import Keys, Kind
-from pipeline.stores.redis.server_facts import plain_client
 from pipeline.stores.redis.writes import Addition, CacheWrites
 
 OWNER, KIND = 1, Kind.TIMELINE

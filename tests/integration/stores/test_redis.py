@@ -10,8 +10,8 @@ from redis import Redis
 from pipeline.config.settings import Settings
 from pipeline.errors import InternalError, Refused, Unavailable
 from pipeline.reader import FeedReader
+from pipeline.stores.redis.client import plain_client
 from pipeline.stores.redis.errors import NoRoom
-from pipeline.stores.redis.server_facts import plain_client
 from tests.support.proxy import proxy_to
 from tests.support.site import PATIENT_WITH_REDIS
 from tests.support.stacks import running_stack
@@ -146,7 +146,7 @@ async def test_a_replica_is_not_read(site, servers):
             with pytest.raises(Refused, match="replica"):
                 await new.cache.client.run([("GET", "key")])
         with pytest.raises(Refused, match="replica"):
-            await site.cache.client.meet_servers()
+            await site.cache.client.check_servers()
         assert (await site.reader.read(1)).source == "database"
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pipeline.domain.conjuncts import cannot_raise, conjuncts
+from pipeline.domain.sqltext import cannot_raise, conjuncts
 
 
 @pytest.mark.parametrize(

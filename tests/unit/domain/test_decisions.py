@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.domain.batches import by_weight, slices
-from pipeline.domain.flood import FloodGate
 from pipeline.domain.hysteresis import AuthorStats, Thresholds, should_pull
+from pipeline.domain.rate_limits import FloodGate
 from pipeline.domain.row_history import RowHistory
 from pipeline.domain.snapshot import Snapshot, widen
 from schemas.debezium import Op, RowChange
@@ -75,7 +75,7 @@ def test_an_update_is_called_the_same_only_if_it_is(steps, full):
         for _ in range(2 if fate == "retried" else 1):
             history.begin()
             assert history.observe(key, change, epoch).same == (before == after if full or key in known else None)
-        history.keep()
+        history.commit()
         known.add(key)
 
 

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from pipeline.domain import cursor as cursors
+from pipeline.domain import cursors
 from pipeline.domain.cached_list import CachedList, merge
-from pipeline.domain.cursor import Span
+from pipeline.domain.cursors import Span
 from pipeline.domain.entries import END, START, EntryCodec, is_time
 from pipeline.domain.ids import INTEGERS, UUIDS
 from pipeline.errors import BadInput

@@ -4,10 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.domain.cursor import Span
+from pipeline.domain.cursors import MAX_ID_BYTES, MAX_RANKED_LENGTH, RankedPosition, Span, decode_ranked, encode_ranked
 from pipeline.domain.entries import END, EntryCodec
 from pipeline.domain.ids import INTEGERS, UUIDS
-from pipeline.domain.ranked_cursor import LONGEST, MAX_ID_BYTES, Place, decode, encode
 from pipeline.errors import BadInput
 
 CODECS = [EntryCodec(ids, timed=timed) for ids in (INTEGERS, UUIDS) for timed in (True, False)]
@@ -16,18 +15,20 @@ CODECS = [EntryCodec(ids, timed=timed) for ids in (INTEGERS, UUIDS) for timed in
 @given(st.sampled_from(CODECS), st.lists(st.integers(0, 2**63 - 1), unique=True), st.integers(0, 2), st.booleans())
 def test_a_place_survives_its_cursor(codec, numbers, ends, stale):
     after, until = (codec.encode(n, codec.ids.from_number(n)) for n in (9, 5))
-    place = Place(list(map(codec.ids.from_number, numbers)), [None, Span(after, END), Span(after, until)][ends], stale)
-    assert decode(encode(place, codec), codec) == place
+    place = RankedPosition(
+        list(map(codec.ids.from_number, numbers)), [None, Span(after, END), Span(after, until)][ends], stale
+    )
+    assert decode_ranked(encode_ranked(place, codec), codec) == place
 
 
 @pytest.mark.parametrize("codec", CODECS)
 def test_the_fullest_cursor_is_bounded_and_any_damage_is_refused(codec):
     chance, ids = random.Random(1), codec.ids
-    queue = [ids.from_number(chance.randint(ids.least, ids.most)) for _ in range(MAX_ID_BYTES // ids.width)]
-    place = Place(queue, Span(codec.encode(2, queue[0]), codec.encode(1, queue[1])))
-    cursor = encode(place, codec)
-    assert len(cursor) <= LONGEST and decode(cursor, codec) == place
-    too_many = encode(Place(queue[:1] * 10_000, None), codec)
+    queue = [ids.from_number(chance.randint(ids.min_number, ids.max_number)) for _ in range(MAX_ID_BYTES // ids.width)]
+    place = RankedPosition(queue, Span(codec.encode(2, queue[0]), codec.encode(1, queue[1])))
+    cursor = encode_ranked(place, codec)
+    assert len(cursor) <= MAX_RANKED_LENGTH and decode_ranked(cursor, codec) == place
+    too_many = encode_ranked(RankedPosition(queue[:1] * 10_000, None), codec)
     for damaged in ("", "é", cursor[:-9], cursor + "AAAA", cursor * 2, cursor[:99] + cursor[99:].swapcase(), too_many):
         with pytest.raises(BadInput):
-            decode(damaged, codec)
+            decode_ranked(damaged, codec)

@@ -1,5 +1,5 @@
--- Adds an entry to each window that exists, without looking for it there. ARGV: cap, entry.
--- Returns the places of absent keys.
+-- Adds an entry to each list that exists, without looking for it there. ARGV: cap, entry.
+-- Returns the indexes of absent keys.
 local cap, entry, keys, absent = tonumber(ARGV[1]), ARGV[2], KEYS, {}
 for i = 1, #keys do
   local size = call('RPUSHX', keys[i], entry)

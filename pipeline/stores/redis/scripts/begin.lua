@@ -1,12 +1,12 @@
--- Creates a window (and its pull list, the second key) so that it receives writes before it is queried.
--- One that another reader has begun since is kept. ARGV: the token to replace, a new marker, a TTL in ms.
+-- Creates a list (and its pull list, the second key) so that it receives writes while its query runs.
+-- A list that another reader has begun since is kept. ARGV: the token to replace, a new marker, a TTL in ms.
 -- Returns the marker in force.
 local marker = marker_of(KEYS[1])
 if marker and token_of(marker) ~= ARGV[1] and token_of(marker):sub(1, 4) == ARGV[2]:sub(2, 5)
     and token_of(marker_of(KEYS[#KEYS]) or '') == token_of(marker) then
   return marker
 end
--- An outdated window goes only once a write has shown that Redis has the memory for a new one.
+-- The outdated list is deleted only once a write has shown that Redis has the memory for a new one.
 call('RPUSH', KEYS[1], ARGV[2])
 for _, key in ipairs(KEYS) do
   call('DEL', key)

@@ -1,13 +1,16 @@
--- Shared by every script. A window is a list: a marker, then entries in about the order in which they came.
--- A marker is: 'B' (building) or 'C' (complete), a 12-byte token, an 8-byte epoch, a 4-byte revision, then
--- the floor if any. While the marker stays the same, the list has only grown at its end.
+-- The functions that every script shares.
+--
+-- A cached list is a Redis list: a marker, then the entries in roughly the order in which they arrived.
+-- The marker is 'B' (building) or 'C' (complete), a 12-byte token, an 8-byte epoch, a 4-byte revision, and then
+-- the floor if there is one. Every change except an append gives the marker a new revision.
 local call, read = redis.call, struct.unpack
 
 local function token_of(marker) return marker:sub(2, 13) end
 local function floor_of(marker) return marker:sub(26) end
 local function marker_of(key) return call('LINDEX', key, '0') end
 
--- Compares bytes as numbers, since `<` on strings follows the server's locale. '' is no floor at all.
+-- Returns whether entry `a` is newer than `b`. Every entry is newer than '', which stands for no floor.
+-- Bytes are compared as numbers, since `<` on strings follows the server's locale.
 local function newer(a, b)
   if #a ~= #b then return #a > #b end
   for at = 1, #a, 4 do
@@ -19,26 +22,28 @@ end
 
 local function higher(a, b) return newer(a, b) and a or b end
 
--- The marker's next revision, with its floor raised to `floor`. A list that has lost its marker stops no worker.
+-- Returns the marker's next revision, with its floor raised to `floor`.
+-- A damaged marker is replaced by one that no reader trusts, so that it cannot stop a worker.
 local function revised(marker, floor)
   if #marker < 25 then marker = ('.'):rep(25) end
   local revision = struct.pack('>I4', (read('>I4', marker, 22) + 1) % 2 ^ 32)
   return marker:sub(1, 21) .. revision .. higher(floor, floor_of(marker))
 end
 
--- A reader who hides most of a window has it built deep, which its token says.
+-- Returns a list's cap. A deep list, built for a user who hides most of its posts, holds eight times as many.
 local function cap_of(marker, cap) return marker:sub(6, 9) == 'deep' and cap * 8 or cap end
 
--- The entries that a trim leaves: with the marker, seven eighths of the cap.
+-- Returns how many entries a trim leaves. With the marker, they fill seven eighths of the cap.
 local function kept_of(cap) return cap - math.floor(cap / 8) - 1 end
 
--- Replaces all but the marker. `unpack` takes only so many at a time.
+-- Replaces a list's members and keeps its marker. They go in pieces, since `unpack` has a limit.
 local function refill(key, members)
   call('LTRIM', key, '0', '0')
   for at = 1, #members, 1000 do call('RPUSH', key, unpack(members, at, math.min(at + 999, #members))) end
 end
 
--- Newest first. Numbers sort several times faster than through `newer`, which only has to settle their ties.
+-- Returns a set's entries, newest first. It sorts their first eight bytes as numbers, which is several times faster
+-- than `newer`, and uses `newer` only to break ties.
 local function in_order(set)
   local ranks, ties, entries = {}, {}, {}
   for entry in pairs(set) do
@@ -54,7 +59,7 @@ local function in_order(set)
   return entries
 end
 
--- Merges `more`, from its place `first` on, into a window. Leaves the newest entries, each once and in order.
+-- Merges `more`, from index `first` on, into a list. Leaves the newest entries, each once and in order.
 local function rewrite(key, cap, floor, more, first)
   local members, set, kept = call('LRANGE', key, '0', '-1'), {}, {}
   for i = 2, #members do set[members[i]] = true end
@@ -70,7 +75,8 @@ local function rewrite(key, cap, floor, more, first)
   refill(key, kept)
 end
 
--- Drops what came first to a window that `latest` has taken over its cap, unless that would lose a newer entry.
+-- Trims a list that is over its cap, by dropping the entries that arrived first and raising the floor to the newest
+-- of them. If that would put `latest`, the entry just added, below the floor, it sorts the list and drops the oldest.
 local function trim(key, size, cap, latest)
   local own_cap = cap_of(marker_of(key), cap)
   if size <= own_cap then return end
@@ -85,7 +91,7 @@ local function trim(key, size, cap, latest)
   rewrite(key, cap, '', dropped, 2)
 end
 
--- Merges ARGV from `first` on (newest first) into a window, with the floor and expiry of their query.
+-- Merges ARGV from `first` on (newest first) into a list, with the floor and expiry of their query.
 local function fill(key, marker, cap, floor, expires_ms, first)
   if newer(ARGV[first] or floor, floor_of(marker)) then rewrite(key, cap, floor, ARGV, first) end
   if expires_ms ~= '' then call('PEXPIREAT', key, expires_ms, 'LT') end

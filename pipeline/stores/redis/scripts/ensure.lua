@@ -1,5 +1,5 @@
--- Adds a member to each window that exists and lacks it. Where it is present, a new revision keeps a removal
--- under way from taking it. ARGV: cap, member. Returns the places of absent keys.
+-- Adds a member to each list that exists and lacks it. A list that already has it gets a new revision, so that
+-- a removal that is under way leaves it there. ARGV: cap, member. Returns the indexes of absent keys.
 local cap, member, absent = tonumber(ARGV[1]), ARGV[2], {}
 for i, key in ipairs(KEYS) do
   local marker = marker_of(key)

@@ -1,4 +1,4 @@
--- Completes a window, if it and its pull list (the second key) still hold the builder's token.
+-- Completes a list, if it and its pull list (the second key) still hold the builder's token.
 -- ARGV: cap, token, epoch, floor, expiry, the number of pulled authors, those authors, entries.
 local key, token, pulled = KEYS[1], ARGV[2], tonumber(ARGV[6])
 local marker = marker_of(key)

@@ -2,7 +2,7 @@
 
 from pipeline.stores.kafka.broker import open_broker
 from pipeline.stores.kafka.groups import count_members
-from pipeline.stores.redis.server_facts import plain_client
+from pipeline.stores.redis.client import plain_client
 from pipeline.topology import lanes
 from tests.support.waiting import eventually
 

@@ -7,9 +7,8 @@ import msgspec
 import pytest
 
 from pipeline.errors import FanlineError
+from pipeline.ops.uninstall import uninstall
 from pipeline.stages.processing import process
-from pipeline.stores.redis.keys import Kind
-from pipeline.stores.redis.writes import Addition
 from pipeline.topology import lanes
 from schemas.messages import AuthorCounted, Decoder
 from tests.integration.stages.delivery.samples import MESSAGES, STANDING
@@ -53,33 +52,41 @@ def test_the_classifiers_table_opens():
     assert standing.items() >= {"pulled": True, "followers": 11, "posts_a_day": 3}.items()
 
 
-async def test_windows_are_served_as_they_are(site):
-    token, epoch = bytes.fromhex(site.postgres.queries.layout.rules) + b"8 random", (await site.epoch()).to_bytes(8)
-    for key, marker, members in [
-        ("f1:{1}:1", b"C" + token + epoch, {ENTRIES[2]: -77, ENTRIES[0]: 0}),
-        ("p1:{1}:1", b"B" + token + bytes(8), {b"9": 0}),
-        ("t1:{9}:9", b"C" + token + epoch, {ENTRIES[1]: 0}),
-    ]:
-        await site.redis.zadd(f"{site.name}:{key}", {marker: MARKER_SCORE, **members})
-        await site.redis.expire(f"{site.name}:{key}", 600)
-    assert await first_page(site, 1) == ["3", "2", "1"]
-    assert 0 < await site.redis.ttl(site.key(1)) <= 600
+async def test_init_and_uninstall_remove_the_keys_of_older_releases_which_no_read_uses(new_site):
+    site = await new_site(workers=0)
+    await site.follow([1, 3], 2)
+    await site.post(2, 3)
+    marker = b"C" + bytes.fromhex(site.postgres.queries.layout.rules) + b"8 random" + (await site.epoch()).to_bytes(8)
+    sorted_sets = [f"{site.name}:{kind}:{{1}}:1" for kind in ("f1", "p1", "t1")]
+    lists = [f"{site.name}:{kind}:{{3}}:3" for kind in ("f1", "p1", "t1")]
+    unrelated = f"{site.name}x:f1:{{1}}:1"
+
+    async def leave_old_keys():
+        for key in sorted_sets:
+            await site.redis.zadd(key, {marker: MARKER_SCORE})
+        for key in lists:
+            await site.redis.rpush(key, marker + bytes(4))
+
+    async def existing(*keys):
+        return [key for key in keys if await site.redis.exists(key)]
+
+    await leave_old_keys()
+    await site.redis.set(unrelated, 1, ex=600)
+    await site.assert_exact(1, 3)
+    assert (await site.fanline("init")).code == 0
+    assert await existing(*sorted_sets, *lists, site.key(1), unrelated) == [site.key(1), unrelated]
+    await site.assert_exact(1, 3)
+
+    await leave_old_keys()
+    await uninstall(site.settings, execute=True)
+    assert await existing(*sorted_sets, *lists, site.key(1), unrelated) == [unrelated]
 
 
-async def test_windows_take_writes_and_keep_their_floor(site):
-    token, epoch = bytes.fromhex(site.postgres.queries.layout.rules) + b"8 random", (await site.epoch()).to_bytes(8)
-    await site.redis.zadd(site.key(5, Kind.TIMELINE), {b"C" + token + epoch + ENTRIES[2]: MARKER_SCORE, ENTRIES[1]: 0})
-    await site.redis.expire(site.key(5, Kind.TIMELINE), 600)
-    assert await site.cache.writes.push([Addition(Kind.TIMELINE, [4, 5], ENTRIES[0], is_new=True)]) == [[5]]
-    (window,) = await site.cache.lists.timelines([5])
-    assert (window.complete, window.floor, window.entries) == (True, ENTRIES[2], ENTRIES[:2])
-
-
-async def test_windows_in_lists_are_served_as_they_are(site):
+async def test_cached_lists_are_served_as_they_are(site):
     token, epoch = bytes.fromhex(site.postgres.queries.layout.rules) + b"8 random", (await site.epoch()).to_bytes(8)
     await site.db.execute("INSERT INTO users (id) VALUES (6); INSERT INTO follows VALUES (6, 2), (6, 9)")
-    await site.redis.rpush(f"{site.name}:f1:{{6}}:6", b"C" + token + epoch + b"rev.", *ENTRIES, ENTRIES[0])
-    await site.redis.rpush(f"{site.name}:p1:{{6}}:6", b"B" + token + bytes(12))
+    await site.redis.rpush(f"{site.name}:f2:{{6}}:6", b"C" + token + epoch + b"rev.", *ENTRIES, ENTRIES[0])
+    await site.redis.rpush(f"{site.name}:p2:{{6}}:6", b"B" + token + bytes(12))
     assert await first_page(site, 6) == ["3", "2", "1"]
 
 

@@ -1,8 +1,8 @@
--- Looks for members. ARGV: members. For each window that holds any, returns the key's place and the marker,
+-- Finds members in lists. ARGV: members. For each list that holds any, returns the key's index and the marker,
 -- then each member that it holds with its number of copies.
 local found = {}
 
--- A few members are looked up one by one. For many, it is cheaper to read the window.
+-- A few members are looked up one by one. For many, it is cheaper to read the list.
 local function copies_in(key)
   local copies = {}
   if #ARGV > 12 then

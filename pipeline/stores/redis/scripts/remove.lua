@@ -1,9 +1,9 @@
--- Removes the copies that a look saw, and none that came since, from each window whose marker is unchanged.
+-- Removes the copies that find.lua saw, and none that came since, from each list whose marker is unchanged.
 -- ARGV, for each key: how many values follow, the marker, and each member with its copies.
--- Returns the places of the other keys.
+-- Returns the indexes of the other keys.
 local changed, at = {}, 1
 
--- A few members are removed one by one. For many, it is cheaper to write the window anew.
+-- A few members are removed one by one. For many, it is cheaper to write the list anew.
 local function remove(key, first, last)
   if last - first < 24 then
     for j = first, last, 2 do call('LREM', key, ARGV[j + 1], ARGV[j]) end
