@@ -20,6 +20,7 @@ from pipeline.errors import InternalError, Refused, UsageError
 from pipeline.stores.redis.errors import IsReplica, translate, translate_errors
 from pipeline.stores.redis.pipelining import Command, to_cluster, to_server
 
+_IS_A_CLUSTER = "Redis is a cluster. Set FANLINE_REDIS_CLUSTER=true."
 _CONNECTIONS = 32
 _LIST_WRITES = frozenset(("EVALSHA", "EVAL", "UNLINK"))
 _sources: dict[str, str] = {}
@@ -100,7 +101,7 @@ class RedisClient:
             if isinstance(reply, exceptions.ReadOnlyError):
                 await self._disconnect()
             if isinstance(reply, (exceptions.MovedError, exceptions.ClusterCrossSlotError)) and not self.is_cluster:
-                raise Refused("Redis is a cluster. Set FANLINE_REDIS_CLUSTER=true.", "redis")
+                raise Refused(_IS_A_CLUSTER, "redis")
             if isinstance(reply, Exception):
                 raise reply
 
@@ -161,7 +162,7 @@ class RedisClient:
             raise
 
     async def _identify(self, connection: Connection) -> str:
-        await connection.send_command("INFO", "replication")
+        await connection.send_command("INFO", "replication", "cluster")
         info = dict(re.findall(r"(\w+):(\w+)", (await connection.read_response()).decode()))
         self._replids[connection] = replid = await self._check_server(info)
         return replid
@@ -169,6 +170,8 @@ class RedisClient:
     async def _check_server(self, info: dict[str, Any]) -> str:
         """Return the replication id in a server's INFO, once the server is known to be fit for use."""
         if info.get("role") == "slave" and not self.is_cluster:
+            if info.get("cluster_enabled") == "1":
+                raise Refused(_IS_A_CLUSTER, "redis")
             raise IsReplica("Redis is a replica. Point FANLINE_REDIS_URL at the primary.", "redis")
         if not (replid := str(info.get("master_replid", ""))):
             raise Refused("Redis's INFO has no master_replid, without which a restart would go unnoticed.", "redis")

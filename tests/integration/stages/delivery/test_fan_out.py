@@ -33,6 +33,7 @@ async def test_the_mode_follows_the_audience_with_hysteresis(site, ids):
     for count, mode in [(10, "pushed"), (11, "pulled"), (7, "pulled"), (6, "pushed"), (10, "pushed")]:
         await site.follow(followers[:count], author)
         await site.unfollow(followers[count:], author)
+        await site.wait()
         first, second = await post_one_by_one(site, author, 2)
         assert await delivery_of(site, second) == mode
         assert (second in await site.stored(reader)) == (mode == "pushed")
