@@ -1,4 +1,4 @@
-"""A few coroutines at a time over work that is produced lazily, and work that is given a time limit."""
+"""Helpers for asyncio: bounded concurrency over lazily produced items, and best-effort work with a time limit."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[None]], at_once: int) -> None:
-    """The first failure cancels the rest, and is raised as it is."""
+    """Run `work` on every item, `at_once` at a time. The first failure cancels the rest and is raised unwrapped."""
     rest = iter(items)
     firsts = list(islice(rest, at_once))
 
@@ -29,7 +29,7 @@ async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[None]], at_
 
 
 async def within(seconds: float, work: Awaitable[object]) -> None:
-    """Give `work` so long and then go on, whether it has failed, is still running or ignores cancellation."""
+    """Run `work` for at most `seconds`, and then return even if it failed, still runs or ignores cancellation."""
     task = asyncio.ensure_future(work)
     task.add_done_callback(lambda done: done.cancelled() or done.exception())
     try:

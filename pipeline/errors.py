@@ -49,6 +49,7 @@ class InternalError(FanlineError):
 
 @contextmanager
 def exit_on_error() -> Iterator[None]:
+    """Print a FanlineError without a traceback, and exit with its status."""
     try:
         yield
     except FanlineError as error:

@@ -2,10 +2,10 @@
 
 import gc
 
-_OBJECTS_A_COLLECTION = 20_000  # more than a batch holds, so that batches die without being scanned
+_OBJECTS_PER_COLLECTION = 20_000  # more than a batch holds, so that batches die without being scanned
 
 
 def tune_gc() -> None:
-    """Call it once started: what exists by then is never scanned again."""
+    """Exempt all existing objects from garbage collection, and collect less often. Call it after start-up."""
     gc.freeze()
-    gc.set_threshold(_OBJECTS_A_COLLECTION)
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)

@@ -11,7 +11,7 @@ _QUIET_SECONDS = 10
 
 
 class _RateLimit(logging.Filter):
-    """Libraries repeat one line hundreds of times a second in an outage."""
+    """Drops repeats of a library's log line, which in an outage can come hundreds of times a second."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -26,6 +26,7 @@ class _RateLimit(logging.Filter):
 
 
 def configure(level: str) -> None:
+    """Send Fanline's logs and those of its libraries to standard error."""
     shared: list[structlog.typing.Processor] = [
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso"),

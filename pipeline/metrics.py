@@ -13,11 +13,11 @@ _AUTHORS = (0, 1, 3, 10, 30, 100, 300, 1000)
 _FOLLOWERS = (*_AUTHORS, 3000, 10_000, 30_000, 100_000, 300_000, 1_000_000)
 
 
-class Measured(Collector):
-    """A gauge with no sample until it is measured, nor while it cannot be: a zero would read as healthy."""
+class OptionalGauge(Collector):
+    """A gauge that has no sample while its value is unknown, because a zero would read as healthy."""
 
-    def __init__(self, name: str, meaning: str, *labels: str) -> None:
-        self._name, self._meaning, self._labels = f"fanline_{name}", meaning, labels
+    def __init__(self, name: str, description: str, *labels: str) -> None:
+        self._name, self._meaning, self._labels = f"fanline_{name}", description, labels
         self._values: Mapping[str, float | None] = {}
         REGISTRY.register(self)
 
@@ -37,20 +37,20 @@ class Measured(Collector):
     describe = collect
 
 
-def _counter(name: str, meaning: str, *labels: str, values: tuple[str, ...] = ()) -> Counter:
-    """The label's `values` start at zero, since a rate misses whatever a series had when it first appeared."""
-    counter = Counter(f"fanline_{name}", meaning, labels, registry=REGISTRY)
+def _counter(name: str, description: str, *labels: str, values: tuple[str, ...] = ()) -> Counter:
+    """Register a counter. The label's `values` start at zero, since `rate()` misses a new series' first value."""
+    counter = Counter(f"fanline_{name}", description, labels, registry=REGISTRY)
     for value in values:
         counter.labels(value)
     return counter
 
 
-def _gauge(name: str, meaning: str, *labels: str) -> Gauge:
-    return Gauge(f"fanline_{name}", meaning, labels, registry=REGISTRY, multiprocess_mode="livesum")
+def _gauge(name: str, description: str, *labels: str) -> Gauge:
+    return Gauge(f"fanline_{name}", description, labels, registry=REGISTRY, multiprocess_mode="livesum")
 
 
-def _histogram(name: str, meaning: str, buckets: tuple[float, ...], *labels: str) -> Histogram:
-    return Histogram(f"fanline_{name}", meaning, labels, buckets=buckets, registry=REGISTRY)
+def _histogram(name: str, description: str, buckets: tuple[float, ...], *labels: str) -> Histogram:
+    return Histogram(f"fanline_{name}", description, labels, buckets=buckets, registry=REGISTRY)
 
 
 # Every process
@@ -71,16 +71,18 @@ MODE_CHANGES = _counter("mode_changes_total", "Authors moved between push and pu
 EPOCH_RAISES = _counter("epoch_raises_total", "Times this process had every cached feed rebuilt.", "reason")
 
 # The whole pipeline, measured from the broker and Postgres by workers and by `fanline status --export`
-LANE_AGE = Measured("lane_oldest_age_seconds", "Age of a lane's oldest unprocessed record.", "stage")
-LANE_BACKLOG = Measured("lane_backlog_records", "Unprocessed records in a lane.", "stage")
-LANE_PAUSED = Measured("lane_paused", "1 while a lane is paused.", "stage")
-LANE_WORKERS = Measured("lane_workers", "Workers in a lane's consumer group.", "stage")
-HEARTBEAT_AGE = Measured("heartbeat_age_seconds", "Age of the newest heartbeat that Debezium delivered.")
-SLOT_HELD = Measured("slot_held_bytes", "WAL that the replication slot keeps.")
-SLOT_USABLE = Measured("slot_usable", "0 if the slot is missing or lost, or its publication lacks a table.")
-PULLED_AUTHORS = Measured("pulled_authors", "Authors whose posts are pulled.")
-DEAD_LETTERS_WAITING = Measured("dead_letters_waiting", "Dead letters that have been neither redriven nor discarded.")
-SERVICE_UP = Measured("service_up", "1 if postgres, redis, kafka or connect passed the last check.", "service")
+LANE_AGE = OptionalGauge("lane_oldest_age_seconds", "Age of a lane's oldest unprocessed record.", "stage")
+LANE_BACKLOG = OptionalGauge("lane_backlog_records", "Unprocessed records in a lane.", "stage")
+LANE_PAUSED = OptionalGauge("lane_paused", "1 while a lane is paused.", "stage")
+LANE_WORKERS = OptionalGauge("lane_workers", "Workers in a lane's consumer group.", "stage")
+HEARTBEAT_AGE = OptionalGauge("heartbeat_age_seconds", "Age of the newest heartbeat that Debezium delivered.")
+SLOT_HELD = OptionalGauge("slot_held_bytes", "WAL that the replication slot keeps.")
+SLOT_USABLE = OptionalGauge("slot_usable", "0 if the slot is missing or lost, or its publication lacks a table.")
+PULLED_AUTHORS = OptionalGauge("pulled_authors", "Authors whose posts are pulled.")
+DEAD_LETTERS_WAITING = OptionalGauge(
+    "dead_letters_waiting", "Dead letters that have been neither redriven nor discarded."
+)
+SERVICE_UP = OptionalGauge("service_up", "1 if postgres, redis, kafka or connect passed the last check.", "service")
 
 # `fanline audit --continuous`
 AUDITED_FEEDS = _counter("audited_feeds_total", "Cached feeds compared with SQL.")

@@ -10,7 +10,7 @@ from pipeline.concurrency import within
 
 RECORDS_PER_TURN = 32  # decoded or encoded between two chances for urgent work to run
 
-_LONGEST_WAIT = 0.01  # seconds; a stage that has waited this long then runs for twice as long, so none is starved
+_MAX_WAIT = 0.01  # seconds; a stage that has waited this long then runs for twice as long, so none is starved
 _RECENT_SECONDS = 0.25
 
 _yields_to: ContextVar["UrgentWork | None"] = ContextVar("yields_to", default=None)
@@ -51,9 +51,9 @@ class UrgentWork:
         if not self._running or time.monotonic() < self._next_wait_at:
             await asyncio.sleep(0)
             return
-        await within(_LONGEST_WAIT, self._idle.wait())
+        await within(_MAX_WAIT, self._idle.wait())
         if self._running:
-            self._next_wait_at = time.monotonic() + 2 * _LONGEST_WAIT
+            self._next_wait_at = time.monotonic() + 2 * _MAX_WAIT
 
 
 async def yield_to_urgent_work() -> None:

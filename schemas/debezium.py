@@ -23,7 +23,7 @@ class Op(enum.StrEnum):
 
 
 class RowChange(msgspec.Struct, frozen=True):
-    """`key` holds the primary key's columns. `at` is the commit time in Unix milliseconds, if given."""
+    """One change to a row. `key` holds the primary key's columns, and `at` the commit time in Unix milliseconds."""
 
     op: Op
     key: Row
@@ -35,6 +35,7 @@ class RowChange(msgspec.Struct, frozen=True):
 
 
 def decode(key: bytes | None, value: bytes | None) -> RowChange:
+    """Decode a record in Debezium's envelope or flattened form, or raise BadRecord."""
     body = _payload(value, "value")
     key_row = _payload(key, "key") or {}
     if body is None:
@@ -79,7 +80,7 @@ def _from_envelope(key: Row, body: Row) -> RowChange:
 
 
 def _from_flattened(key: Row, body: Row) -> RowChange:
-    """Without `__op`, a create looks like an update, and is taken for one."""
+    """Decode a flattened record. Without `__op`, an insert cannot be told from an update, and is taken for one."""
     op = Op.DELETE if body.get("__deleted") in ("true", True) else _op(body.get("__op", Op.UPDATE))
     txid = _number(body, "__source_txId") or _number(body, "__txId")
     at = _number(body, "__source_ts_ms")

@@ -21,13 +21,13 @@ _DELIVERY = (
 
 
 def documents() -> dict[str, str]:
-    """By file name."""
+    """Return the text of each generated document, by file name."""
     made = {f"{name}.json": {"$schema": _DIALECT, **_payload(kind)} for name, kind in EVENTS.items()}
     return {name: json.dumps(each, indent=2) + "\n" for name, each in (made | {"asyncapi.json": _asyncapi()}).items()}
 
 
 def _payload(kind: type[Event]) -> Json:
-    """Every field is always sent, those with a default too."""
+    """Return an event's JSON Schema. Every field is required, since those with a default are always sent too."""
     schema: Json = msgspec.json.schema(kind)["$defs"][kind.__name__]
     return schema | {"required": list(schema["properties"])}
 

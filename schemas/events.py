@@ -17,12 +17,14 @@ ChangedAt = Annotated[int, msgspec.Meta(description="The commit time, in Unix mi
 
 
 class Event(msgspec.Struct, frozen=True, kw_only=True):
+    """The base of the feed-update events."""
+
     TYPE: ClassVar[str]
 
     version: Literal[1] = 1
 
     def record(self, namespace: str) -> Outgoing:
-        """The event's id is a digest of its type and value, so a repeat has the same one."""
+        """Encode the event as a Kafka record. Its id is a digest of its type and value, so a repeat has the same id."""
         value = msgspec.json.encode(self)
         kind = self.TYPE.encode()
         headers = (
@@ -98,7 +100,7 @@ _DECODERS = {name.encode(): msgspec.json.Decoder(kind) for name, kind in EVENTS.
 
 
 def read_event(headers: Iterable[tuple[str, bytes]], value: bytes | None) -> Event:
-    """Raises BadRecord for anything but an event that this release knows."""
+    """Decode a feed-update event, or raise BadRecord if this release does not know it."""
     decoder = _DECODERS.get(dict(headers).get("ce_type") or b"")
     if decoder is None:
         raise BadRecord("its `ce_type` is not that of a feed-update event")

@@ -4,7 +4,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from pipeline.api.openapi import document
-from pipeline.config.loading import meant
+from pipeline.config.loading import closest_name
 from pipeline.errors import BadInput
 
 _ALIKE = 0.7  # `next_cursor` is this much like `cursor`
@@ -21,7 +21,7 @@ def check_spelling() -> Middleware:
         resource = request.match_info.route.resource
         if resource is not None and (known := names.get(resource.canonical)):
             for name in request.query:
-                if name not in known and (match := meant(name.lower(), known, _ALIKE)):
+                if name not in known and (match := closest_name(name.lower(), known, _ALIKE)):
                     raise BadInput(f"`{name}` is not a parameter. The nearest is `{match}`.")
         return await handler(request)
 

@@ -1,0 +1,1 @@
+"""Change data capture: the publication, the replication slot, the Debezium connector, and their monitoring."""

@@ -1,4 +1,4 @@
-"""Kafka Connect's REST API, for this namespace's one connector."""
+"""A client of Kafka Connect's REST API, for this namespace's one connector."""
 
 import asyncio
 import base64
@@ -18,7 +18,7 @@ _TIMEOUT = aiohttp.ClientTimeout(total=60, connect=5)
 
 
 class ConnectorStatus(NamedTuple):
-    """`state` is RUNNING only if the connector and its task both are."""
+    """The state of a connector and why it failed. `state` is RUNNING only if its task is running too."""
 
     state: str
     reason: str
@@ -35,6 +35,8 @@ class ConnectorStatus(NamedTuple):
 
 
 class Connect:
+    """Reads and controls the connector. It retries while Kafka Connect is rebalancing."""
+
     def __init__(self, settings: Settings) -> None:
         url = URL(settings.address("connect_url"))
         self._url = url.with_user(None) / "connectors" / settings.namespace
@@ -73,6 +75,7 @@ class Connect:
         return max((int((each["offset"] or {}).get("lsn") or 0) for each in offsets), default=0)
 
     async def stop(self) -> None:
+        """Stop the connector, and return once its task has ended."""
         await self._call("PUT", "stop")
         while (status := await self._call("GET", "status")) is None or (
             status["connector"]["state"] != "STOPPED" or status["tasks"]
@@ -80,7 +83,10 @@ class Connect:
             await asyncio.sleep(0.1)
 
     async def stop_and_delete_offsets(self) -> None:
-        """Offsets outlive a connector, and one that outlives its slot makes every later connector fail."""
+        """Stop the connector and delete its offsets.
+
+        Offsets outlive a connector, and an offset from a dropped slot makes every later connector fail.
+        """
         await self.stop()
         await self._call("DELETE", "offsets")
 
@@ -88,7 +94,7 @@ class Connect:
         await self._call("DELETE", "")
 
     async def _call(self, method: str, path: str, body: object = None, query: dict[str, str] | None = None) -> Any:
-        """None if there is no such connector."""
+        """Send a request and return the JSON answer, or None if there is no such connector."""
         url = self._url / path if path else self._url
         for _ in range(_TRIES):
             status, answer = await self._request(method, url, body, query)
@@ -127,7 +133,10 @@ class Connect:
 
 
 def _decoded(body: bytes) -> Any:
-    """The content type is no guide: Connect labels its plain-text refusal of a password as JSON."""
+    """Parse a body as JSON, or return None.
+
+    The content type is no guide, since Connect labels its plain-text refusal of a password as JSON.
+    """
     try:
         return json.loads(body)
     except ValueError:

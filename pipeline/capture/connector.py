@@ -68,7 +68,7 @@ _JDBC_NAMES = {
 def capture_config(
     settings: Settings, post_columns: Iterable[str], follow_columns: Iterable[str], database: str
 ) -> dict[str, str]:
-    """All but the address and the credentials, which `connection_config` has."""
+    """Return the connector's configuration, except for the address and credentials in `connection_config`."""
     namespace, names, tables = settings.namespace, TopicNames(settings), published_tables(settings)
     columns = zip(tables, (post_columns, follow_columns, ("author_id", "pulled"), ("single", "beat_at")), strict=True)
     return {
@@ -148,5 +148,5 @@ def _routing(names: TopicNames) -> dict[str, str]:
 
 
 def _pattern(*names: str) -> str:
-    """A Java regular expression for a qualified name, with no comma to split the list on."""
+    """Return a Java regular expression for a qualified name. It has no comma, since Debezium splits lists on them."""
     return r"\.".join(re.sub(r"[^A-Za-z0-9_]", lambda found: rf"\x{{{ord(found[0]):x}}}", name) for name in names)

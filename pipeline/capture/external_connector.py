@@ -1,4 +1,4 @@
-"""Reading a team's own Debezium instead of a connector of Fanline's."""
+"""Support for a Debezium connector that a team already runs, in place of one that Fanline manages."""
 
 from pipeline.capture import publications
 from pipeline.config.loading import nearest
@@ -17,6 +17,7 @@ from schemas.errors import BadRecord
 
 
 async def check_topics(broker: Broker, settings: Settings) -> None:
+    """Raise an error unless the connector's topics exist and their records can be read."""
     names, known = TopicNames(settings), await topic_names(broker)
     for topic in (names.posts, names.follows):
         if topic not in known:
@@ -28,7 +29,7 @@ async def check_topics(broker: Broker, settings: Settings) -> None:
 
 
 async def check_records(broker: Broker, topics: list[str]) -> list[RowChange]:
-    """The latest changes on these topics, provided that they are in a format that Fanline reads."""
+    """Return the latest changes on these topics, or raise an error if Fanline cannot read their format."""
     changes = []
     for record in await latest_records(broker, topics):
         try:
@@ -39,7 +40,10 @@ async def check_records(broker: Broker, topics: list[str]) -> list[RowChange]:
 
 
 async def join(db: Database, broker: Broker, settings: Settings) -> None:
-    """Start at the end of the topics: their history is not news. Any feed cached before now may lack some of it."""
+    """Start consuming at the end of the connector's topics, so that their history is not announced as new.
+
+    It raises the epoch, because a feed that was cached before now may lack some of that history.
+    """
     backups = OffsetBackups(db, settings.namespace)
     for lane in lanes(settings).values():
         if not any(isinstance(source, Table) for source in lane.stage.inputs):

@@ -1,8 +1,8 @@
-"""Noticing when rows may have changed without an event, and recording that as a gap until changes flow again.
+"""Detects when rows may have changed without an event, and records that as a gap until changes flow again.
 
 A gap opens whenever capture cannot be shown to have been unbroken. It closes, and the epoch rises, once Debezium has
-confirmed a position that is both past the gap and within the server's WAL. After a database has gone back in time,
-Debezium skips every change up to its old offset and confirms nothing below it, so that rule covers all that it skips.
+confirmed a position that is both past the gap and within the server's WAL. That rule also covers a database that has
+gone back in time: Debezium then skips every change up to its old offset, and confirms nothing below it.
 """
 
 import asyncio
@@ -18,8 +18,8 @@ from pipeline.stores.postgres.layout import Layout
 from pipeline.stores.postgres.state import StateTable
 
 _NO_END = "'FFFFFFFF/FFFFFFFF'::pg_lsn"
-_OTHER_WORKERS_SECONDS = 1.5  # seconds; a running worker looks at the slot several times in that
-_MAX_POLL_INTERVAL = 5  # seconds between two looks at the slot, for the second to vouch that it is the same one
+_OTHER_WORKERS_SECONDS = 1.5  # a running worker polls the slot several times in this long
+_MAX_POLL_INTERVAL = 5  # seconds; after a longer pause between two polls, the slot may have been recreated unseen
 _PUBLICATION_CHECK_SECONDS = 10  # between full checks of a publication whose fingerprint has not changed
 
 # The files that hold a table's rows, found by its name, so that a swapped table shows. A file is hashed with the
@@ -65,7 +65,7 @@ ORDER BY 1 LIMIT 1"""
 
 
 class Fault(NamedTuple):
-    """Something that keeps changes from Kafka until it is repaired. Both parts are clauses without a full stop."""
+    """A problem that keeps changes from Kafka until it is repaired. Both fields are clauses without a full stop."""
 
     cause: str
     advice: str = "Run `fanline init`"
@@ -83,7 +83,7 @@ class CaptureHealth(NamedTuple):
 
 
 class _StoredState(NamedTuple):
-    """What is stored, with the present fingerprints. `change` says how they differ from the stored ones."""
+    """The stored state of capture, with fingerprints of the server, the storage and the publication."""
 
     gap_lsn: int | None
     gap_reason: str
@@ -94,11 +94,17 @@ class _StoredState(NamedTuple):
 
     @property
     def change(self) -> str | None:
+        """The reason why the present fingerprints differ from the stored ones, if they do."""
         compared = zip(_CHANGES, self.stored, self.present, strict=True)
         return next((change for change, stored, present in compared if stored not in (None, present)), None)
 
 
 class CaptureMonitor:
+    """Watches the slot, the publication and the tables, and keeps the record of gaps in Postgres.
+
+    It also manages the reset lease, which lets only one process at a time reset the connector.
+    """
+
     def __init__(self, settings: Settings, db: Database, layout: Layout) -> None:
         self._db, self._settings, self._slot = db, settings, settings.slot
         self._state_table = StateTable(db, settings.namespace, layout.rules)
@@ -120,7 +126,7 @@ class CaptureMonitor:
         return int(await self._db.value("SELECT pg_current_wal_insert_lsn()"))
 
     async def health(self) -> CaptureHealth:
-        """Report on capture without writing anything, and so also on what no worker has noticed yet."""
+        """Return the state of capture, including changes that no worker has noticed yet. It writes nothing."""
         record, slot = await self._read(), await self.slot()
         recorded = None if record.gap_lsn is None else record.gap_reason or "capture was interrupted"
         return CaptureHealth(slot, await self._find_fault(slot, record), record.change or recorded)
@@ -132,7 +138,10 @@ class CaptureMonitor:
             await self._db.rows(f"UPDATE {self._capture} SET gap_reason = $1", reason)
 
     async def reconcile(self) -> Fault | None:
-        """Open and close gaps, and raise the epoch for rows that arrived without an event. Returns any fault."""
+        """Bring the record of gaps up to date, and return the fault that stops capture, if any.
+
+        It opens and closes gaps, and raises the epoch for rows that arrived without an event.
+        """
         record, slot = await self._read(), await self.slot()
         watched_since = self._track_slot(slot)
         fault = await self._find_fault(slot, record)
@@ -154,7 +163,10 @@ class CaptureMonitor:
         return bool(await self._db.value(f"SELECT gap_lsn IS NOT NULL FROM {self._state}"))
 
     async def predates_publication(self) -> bool:
-        """Postgres can never decode a change made while the slot's publication did not exist."""
+        """Return whether the slot is older than its publication.
+
+        Postgres can never decode a change that was made while the publication did not exist.
+        """
         statement = """SELECT age(p.xmin) <= age(s.catalog_xmin) FROM pg_publication p, pg_replication_slots s
                        WHERE p.pubname = s.slot_name AND s.slot_name = $1"""
         return bool(await self._db.value(statement, self._slot))
@@ -170,7 +182,7 @@ class CaptureMonitor:
         return bool(await self._db.value(statement, seconds))
 
     async def extend_reset_lease(self, seconds: float | None) -> None:
-        """Have the lease end in so many seconds. None records that the reset is complete."""
+        """Make the lease end in `seconds`. None records that the reset is complete."""
         await self._db.rows(f"UPDATE {self._capture} SET reset_until = now() + make_interval(secs => $1)", seconds)
 
     async def has_unfinished_reset(self) -> bool:
@@ -190,7 +202,7 @@ class CaptureMonitor:
         return _StoredState(gap_lsn, gap_reason, files, reader, tuple(fingerprints[:3]), tuple(fingerprints[3:]))
 
     async def _store_fingerprints(self, record: _StoredState) -> None:
-        """Store the present fingerprints, after opening a gap if there were others."""
+        """Store the present fingerprints, after opening a gap if they differ from earlier ones."""
         if record.change:
             await self.open_gap(record.change)
         await self._db.rows(f"UPDATE {self._capture} SET server = $1, storage = $2, publication = $3", *record.present)
@@ -203,7 +215,7 @@ class CaptureMonitor:
         )
 
     async def _publication_fault(self, fingerprint: str) -> Fault | None:
-        """Listing a publication's tables can be slow, so one that was sound is not checked at every look."""
+        """Check the publication. Listing its tables can be slow, so a good result is reused for a few seconds."""
         (verified, checked_at), now, settings = self._verified_publication, time.monotonic(), self._settings
         if fingerprint == verified and now - checked_at < _PUBLICATION_CHECK_SECONDS:
             return None
@@ -214,7 +226,7 @@ class CaptureMonitor:
         return None
 
     def _track_slot(self, slot: Slot | None) -> str | None:
-        """Returns the reader since whose time this is known to be one and the same slot."""
+        """Record this poll, and return the slot's last known reader if the slot cannot have been recreated since."""
         (then, decoded), now = self._last_poll, time.monotonic()
         unbroken = slot is not None and 0 < decoded <= slot.decoded and now - then < _MAX_POLL_INTERVAL
         since = self._watched_since if unbroken else None
@@ -222,7 +234,10 @@ class CaptureMonitor:
         return since
 
     async def _record_new_reader(self, slot: Slot, known: str, *, is_same_slot: bool) -> None:
-        """Postgres does not say when a slot was made, so one that was out of sight between readers may be new."""
+        """Record the connection that now reads the slot, and open a gap unless the slot is known to be the same one.
+
+        Postgres does not say when a slot was made, so one that nobody watched between two readers may be new.
+        """
         await self._db.rows(
             f"""UPDATE {self._state} SET slot_reader = $1, gap_lsn = CASE WHEN $3 THEN gap_lsn ELSE {_NO_END} END
                 WHERE slot_reader = $2""",
@@ -232,6 +247,7 @@ class CaptureMonitor:
         )
 
     async def _close_gap(self, gap: int, slot: Slot) -> None:
+        """Fix the gap's end at the present WAL position, and close the gap once the slot has confirmed past it."""
         ending = f"UPDATE {self._state} SET gap_lsn = pg_current_wal_insert_lsn() WHERE gap_lsn = {_NO_END}"
         await self._db.rows(ending)
         if (slot.confirmed or 0) > gap:
@@ -240,7 +256,10 @@ class CaptureMonitor:
                 await self._db.rows(f"UPDATE {self._capture} SET gap_reason = ''")
 
     async def _check_for_new_files(self, known: list[int]) -> None:
-        """An attached partition, a rewritten table and a replaced column hold values that no event has told of."""
+        """Raise the epoch after a partition was attached, a table rewritten or a column replaced.
+
+        None of those produces an event for the values that it brings.
+        """
         if new := [row for table in self._watched.items() for row in await self._db.rows(_FILES, *table, known)]:
             files = [row[0] for row in new]
             if any(has_rows for _, has_rows in new):
@@ -249,6 +268,7 @@ class CaptureMonitor:
 
 
 def gap_statement(namespace: str) -> str:
+    """Return the SQL statement that opens a gap."""
     return f"UPDATE {quote(namespace)}.state SET gap_lsn = {_NO_END} WHERE gap_lsn IS DISTINCT FROM {_NO_END}"
 
 

@@ -1,4 +1,4 @@
-"""The publication: what it must carry, how it falls short, and the statements that put it right."""
+"""The Postgres publication: the tables that it must carry, its checks, and the statements that repair it."""
 
 from typing import NamedTuple
 
@@ -24,6 +24,8 @@ FROM pg_publication p, LATERAL (
 
 
 class Publication(NamedTuple):
+    """A publication's options and tables."""
+
     name: str
     every_operation: bool
     via_root: bool
@@ -33,10 +35,11 @@ class Publication(NamedTuple):
     tables: frozenset[TableName]
 
     def lacks(self, settings: Settings) -> list[TableName]:
+        """Return the tables that Fanline needs and the publication does not carry."""
         return [table for table in published_tables(settings) if table not in self.tables]
 
     def faults(self, settings: Settings) -> list[str]:
-        """How it differs from the one that `init` makes."""
+        """Return the ways in which it differs from the publication that `init` makes."""
         lacking, extra = self.lacks(settings), sorted(self.tables - set(published_tables(settings)))
         faults = {
             f"it lacks {listed(lacking)}": bool(lacking),
@@ -55,6 +58,7 @@ def published_tables(settings: Settings) -> list[TableName]:
 
 
 def listed(tables: list[TableName]) -> str:
+    """Return the tables as a quoted SQL list."""
     return ", ".join(f"{quote(schema)}.{quote(table)}" for schema, table in tables)
 
 
@@ -63,13 +67,16 @@ async def own_publication(db: Database, settings: Settings) -> Publication | Non
 
 
 async def external_publication(db: Database, settings: Settings) -> Publication | None:
-    """Postgres does not record which publication a slot's reader uses, so this is the one that fits best."""
+    """Return the publication that an external connector most likely uses.
+
+    Postgres does not record which one a slot's reader uses, so this picks the best fit.
+    """
     found = sorted(await _publications(db), key=lambda each: (each.name != settings.cdc_slot, each.all_tables))
     return min(found, key=lambda each: len(each.lacks(settings)), default=None)
 
 
 async def loss(db: Database, settings: Settings) -> str | None:
-    """Say how the publication loses changes, if it does. A team's own may have filters that spare the mapping."""
+    """Say how the publication loses changes, if it does. An external one may have filters that spare the mapping."""
     publication = await (external_publication if settings.cdc_slot else own_publication)(db, settings)
     if publication is None:
         return None if settings.cdc_slot else "does not exist"  # other decoding plugins need none
@@ -81,7 +88,10 @@ async def loss(db: Database, settings: Settings) -> str | None:
 
 
 async def repairs(db: Database, settings: Settings) -> list[str]:
-    """It leaves out no column: with REPLICA IDENTITY FULL that would make the application's updates fail."""
+    """Return the statements that create or repair Fanline's publication.
+
+    It never has a column list, which under REPLICA IDENTITY FULL would make the application's updates fail.
+    """
     publication, guarded = await own_publication(db, settings), (await describe_server(db)).version >= GUARDS_GENERATED
     options = _OPTIONS + (", publish_generated_columns = stored" if guarded else "")
     name, tables = quote(settings.namespace), listed(published_tables(settings))

@@ -51,7 +51,7 @@ async def wait_for_slot(
 
 
 async def _explain_gap(settings: Settings, capture: CaptureMonitor) -> str:
-    """Return a sentence to append, or nothing."""
+    """Return a sentence about the open gap to append to the report, or an empty string."""
     with suppress(TimeoutError):
         if fault := await asyncio.wait_for(offset_fault(capture, settings), _EXPLAIN_SECONDS):
             return f". Capture has a gap: {fault}"

@@ -1,4 +1,4 @@
-"""The replication slot: its state, making it, and having it survive a failover."""
+"""The replication slot: reading its state, creating it, and making it survive a failover."""
 
 from typing import NamedTuple
 

@@ -24,6 +24,8 @@ _SILENT_SECONDS = 5
 
 
 class CaptureStartup:
+    """The part of `init` that starts change capture and waits until changes reach Kafka."""
+
     def __init__(
         self, settings: Settings, admin: Database, postgres: PostgresStore, say: Callable[[str], None]
     ) -> None:
@@ -33,7 +35,7 @@ class CaptureStartup:
         self._timeout_reason = ""
 
     async def start(self, timeout: float) -> dict[str, str] | None:
-        """Returns the connector's configuration, if there is no Connect to give it to."""
+        """Start capture. If no Connect URL is set, return the connector's configuration for an operator to register."""
         try:
             async with asyncio.timeout(timeout):
                 return await (
@@ -43,6 +45,7 @@ class CaptureStartup:
             raise FanlineError(f"changes were not flowing after {timeout:g} s: {self._timeout_reason}") from None
 
     async def _join_external_connector(self) -> None:
+        """Check that a team's own connector delivers Fanline's heartbeat, and wait for it to catch up."""
         settings = self._settings
         if await self._capture.slot() is None:
             raise UsageError(f"there is no replication slot `{settings.slot}`. Check cdc_slot against slot.name.")
@@ -61,6 +64,7 @@ class CaptureStartup:
         await self._wait_for_slot()
 
     async def _start_own_connector(self) -> dict[str, str] | None:
+        """Create or repair the slot and the connector."""
         layout, capture, connect = self._postgres.queries.layout, self._capture, self._connect
         server = await describe_server(self._admin)
         database = server.database
@@ -84,7 +88,7 @@ class CaptureStartup:
         return None
 
     async def _prepare_slot(self) -> None:
-        """Leave a slot that can be read, and no offset that does not belong to it."""
+        """Make sure that the slot can be read, and that the connector has no offset from another slot."""
         capture, connect = self._capture, self._connect
         if connect and await connect.config() and await is_offset_ahead(capture, connect):
             await capture.open_gap(OFFSET_AHEAD)
@@ -113,7 +117,7 @@ class CaptureStartup:
 
     @asynccontextmanager
     async def _lease(self) -> AsyncIterator[None]:
-        """Keep the workers' watchdog away from the connector."""
+        """Hold the reset lease, which keeps the workers' watchdog away from the connector."""
         self._timeout_reason = "another process is resetting the connector. See the workers' logs."
         while not await self._capture.acquire_reset_lease(LEASE_SECONDS):
             await asyncio.sleep(0.5)
@@ -126,7 +130,7 @@ class CaptureStartup:
             raise
 
     async def _slot_predates_publication(self) -> bool:
-        """The publication was dropped under a connector, and has been made again by `init` or by a restore."""
+        """Return whether the publication was dropped under the connector, and recreated by `init` or a restore."""
         capture, connect = self._capture, self._connect
         return bool(
             connect and await capture.has_gap() and await capture.predates_publication() and await connect.config()
@@ -149,7 +153,7 @@ class CaptureStartup:
         await self._capture.open_gap()  # the gap must end after the new slot begins
 
     async def _enable_failover(self, *, is_read: bool) -> None:
-        """Alter a slot that an earlier release or an earlier Postgres made. It keeps its position."""
+        """Turn on failover for a slot that an earlier release or an earlier Postgres made. It keeps its position."""
         name, warning = self._settings.slot, "Warning: the slot will not survive a failover"
         if self._connect and await self._connect.config():
             self._timeout_reason = "the connector did not stop. See Kafka Connect's log."
@@ -164,7 +168,7 @@ class CaptureStartup:
             self._say(f"{warning} ({error}). Run `fanline init` with a FANLINE_POSTGRES_ADMIN_URL that is no pooler's.")
 
     async def _failure_while_waiting(self, connect: Connect) -> ConnectorStatus | None:
-        """Wait for changes to flow. Returns the connector's status if it fails instead."""
+        """Wait for changes to flow, and return the connector's status if it fails instead."""
         passing = asyncio.ensure_future(self._wait_for_slot())
         try:
             while not (await asyncio.wait([passing], timeout=1))[0]:
@@ -189,11 +193,12 @@ class CaptureStartup:
 
 
 async def release_slot(admin: Database, name: str) -> None:
+    """Drop a slot as soon as nothing reads it."""
     await _until_inactive(admin, name)
     await provision.drop_slot(admin, name)
 
 
 async def _until_inactive(admin: Database, name: str) -> None:
-    """A stopped connector holds its slot a moment longer."""
+    """Wait until nothing reads the slot. A stopped connector holds it for a moment longer."""
     while (slot := await find_slot(admin, name)) and slot.active:
         await asyncio.sleep(0.1)

@@ -19,7 +19,10 @@ _RESET_SECONDS = 120
 
 
 async def keep_connector_running(settings: Settings, capture: CaptureMonitor) -> None:
-    """Never returns. A team's own connector is left alone, as is one that was stopped or paused on purpose."""
+    """Check and repair the connector every few seconds, until cancelled.
+
+    It leaves alone an external connector, and one that was stopped or paused on purpose.
+    """
     while True:
         await asyncio.sleep(_CHECK_SECONDS)
         try:
@@ -64,6 +67,7 @@ async def holding_reset_lease(capture: CaptureMonitor) -> AsyncIterator[None]:
 
 
 async def _repair_connector(capture: CaptureMonitor, connect: Connect) -> None:
+    """Finish an interrupted reset, reset a bad offset, or restart a failed task, whichever is needed."""
     if await capture.has_unfinished_reset():
         if await connect.config():
             await _reset(capture, connect, "a reset of the connector was interrupted")
@@ -89,7 +93,7 @@ async def _repair_connector(capture: CaptureMonitor, connect: Connect) -> None:
 
 
 async def _reset(capture: CaptureMonitor, connect: Connect, reason: str) -> None:
-    """Have the connector go on from the slot's own position, unless another process is seeing to it."""
+    """Make the connector resume from the slot's own position, unless another process is already doing so."""
     if not await capture.acquire_reset_lease(LEASE_SECONDS):
         return
     structlog.get_logger().warning("resetting the connector", reason=reason)

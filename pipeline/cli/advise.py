@@ -12,8 +12,8 @@ from pipeline.errors import UsageError
 from pipeline.ops import advise as advising
 from pipeline.ops.advise import Advice, SampleSize
 
-_BAR = 16
-_PICTURES = (".png", ".svg", ".pdf")
+_BAR_WIDTH = 16
+_PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
 
 @click.command()
@@ -34,7 +34,7 @@ _PICTURES = (".png", ".svg", ".pdf")
 @click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Also draw a .png, .svg or .pdf.")
 @json_option
 def advise(deadline: int, insert_rate: int | None, plot: Path | None, as_json: bool) -> None:
-    """Recommend the two lines from a sample of your own data. It works before `fanline init`."""
+    """Recommend the two thresholds from a sample of your own data. It works before `fanline init`."""
     if plot:
         _check_plot(plot)
     advice = run(
@@ -48,8 +48,8 @@ def advise(deadline: int, insert_rate: int | None, plot: Path | None, as_json: b
 
 
 def _check_plot(path: Path) -> None:
-    if path.suffix.lower() not in _PICTURES:
-        raise UsageError(f"--plot {path}: the name must end in {', '.join(_PICTURES)}.")
+    if path.suffix.lower() not in _PLOT_SUFFIXES:
+        raise UsageError(f"--plot {path}: the name must end in {', '.join(_PLOT_SUFFIXES)}.")
     try:
         importlib.import_module("matplotlib")
     except ImportError:
@@ -73,21 +73,21 @@ def _draw(advice: Advice) -> None:
     for problem in advice.problems:
         say(problem, "red")
     if best := advice.recommended:
-        say("To use the recommended lines, restart the workers with:")
+        say("To use the recommended thresholds, restart the workers with:")
         for name in ("pull_above", "push_below", "pull_above_daily_writes"):
             say(f"  FANLINE_{name.upper()}={getattr(best, name)}")
 
 
 def _chart(advice: Advice) -> None:
-    most_writes = max(each.writes_per_second for each in advice.curve)
-    most_pulled = max(each.pulled_per_read_p99 for each in advice.curve)
+    max_writes = max(each.writes_per_second for each in advice.curve)
+    max_pulled = max(each.pulled_per_read_p99 for each in advice.curve)
     table(
         ("pull above", "writes a second", "pulled per read, p99", ""),
         [
             (
                 f"{each.pull_above:>10,}",
-                f"{_bar(each.writes_per_second, most_writes)} {each.writes_per_second:,.1f}",
-                f"{_bar(each.pulled_per_read_p99, most_pulled)} {each.pulled_per_read_p99:,}",
+                f"{_bar(each.writes_per_second, max_writes)} {each.writes_per_second:,.1f}",
+                f"{_bar(each.pulled_per_read_p99, max_pulled)} {each.pulled_per_read_p99:,}",
                 "<- recommended" if each == advice.recommended else "",
             )
             for each in advice.curve
@@ -95,8 +95,8 @@ def _chart(advice: Advice) -> None:
     )
 
 
-def _bar(value: float, most: float) -> str:
-    return ("#" * round(_BAR * value / (most or 1))).ljust(_BAR, ".")
+def _bar(value: float, maximum: float) -> str:
+    return ("#" * round(_BAR_WIDTH * value / (maximum or 1))).ljust(_BAR_WIDTH, ".")
 
 
 def _compare(outcomes: dict[str, Outcome]) -> None:

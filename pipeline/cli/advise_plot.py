@@ -11,13 +11,13 @@ from pipeline.ops.advise import Advice
 
 def save(advice: Advice, path: Path) -> None:
     figure = Figure(figsize=(8, 6), layout="constrained")
-    figure.suptitle("A higher line costs writes, and a lower one costs reads")
+    figure.suptitle("A higher threshold costs writes, and a lower one costs reads")
     writes, reads = figure.subplots(2, sharex=True)
-    lines = [each.pull_above for each in advice.curve]
-    writes.plot(lines, [each.writes_per_second for each in advice.curve], "o-", color="C1", label="daily average")
+    thresholds = [each.pull_above for each in advice.curve]
+    writes.plot(thresholds, [each.writes_per_second for each in advice.curve], "o-", color="C1", label="daily average")
     writes.set(ylabel="Feed writes a second", xscale="log")
-    reads.plot(lines, [each.pulled_per_read_p99 for each in advice.curve], "o-", label="99th percentile")
-    reads.plot(lines, [each.pulled_per_read for each in advice.curve], "s--", color="C0", label="mean")
+    reads.plot(thresholds, [each.pulled_per_read_p99 for each in advice.curve], "o-", label="99th percentile")
+    reads.plot(thresholds, [each.pulled_per_read for each in advice.curve], "s--", color="C0", label="mean")
     reads.set(ylabel="Pulled authors per read", xlabel="Pull above (followers)")
     reads.xaxis.set_major_formatter(EngFormatter(sep=""))
     for axes in (writes, reads):

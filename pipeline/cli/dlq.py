@@ -8,7 +8,7 @@ from pipeline.cli.running import run_job, with_cache
 from pipeline.ops import dlq as dead_letters
 from pipeline.ops.dlq import Summary
 
-_LONGEST_SHOWN = 4000
+_MAX_BYTES_SHOWN = 4000
 _NO_ORIGIN = "no worker of this release wrote it"
 
 _ids = click.argument("ids", nargs=-1, metavar="[ID]...")
@@ -105,8 +105,8 @@ def _draw_contents(letter: dead_letters.Contents) -> None:
 def _readable(data: bytes | None) -> str | None:
     if data is None:
         return None
-    cut = f"... ({len(data):,} bytes; --json gives all)" if len(data) > _LONGEST_SHOWN else ""
-    return data[:_LONGEST_SHOWN].decode(errors="backslashreplace") + cut
+    cut = f"... ({len(data):,} bytes; --json gives all)" if len(data) > _MAX_BYTES_SHOWN else ""
+    return data[:_MAX_BYTES_SHOWN].decode(errors="backslashreplace") + cut
 
 
 def _draw_resolution(report: dead_letters.Resolution) -> None:

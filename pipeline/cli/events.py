@@ -9,15 +9,15 @@ from pipeline.cli.running import run
 from pipeline.config.settings import Settings
 from pipeline.domain.ids import INTEGERS, UUIDS
 from pipeline.errors import BadInput
-from pipeline.ops.events import Filter, Seen, follow
+from pipeline.ops.events import Filter, TailedEvent, follow
 from schemas.events import EVENTS
 
 _PREFIX = "fanline."
 _USERS_SHOWN = 5
 
 
-def _an_id(ctx: click.Context, option: click.Parameter, text: str | None) -> str | None:
-    """As the events spell it."""
+def _normalise_id(ctx: click.Context, option: click.Parameter, text: str | None) -> str | None:
+    """Return an id as the events spell it."""
     if text is None:
         return None
     for codec in (INTEGERS, UUIDS):
@@ -37,9 +37,9 @@ def _an_id(ctx: click.Context, option: click.Parameter, text: str | None) -> str
     type=click.Choice([name.removeprefix(_PREFIX) for name in EVENTS]),
     help="Only this type. May be repeated.",
 )
-@click.option("--post", metavar="ID", callback=_an_id, help="Only events about this post.")
-@click.option("--author", metavar="ID", callback=_an_id, help="Only events about this author.")
-@click.option("--user", metavar="ID", callback=_an_id, help="Only events that name this reader.")
+@click.option("--post", metavar="ID", callback=_normalise_id, help="Only events about this post.")
+@click.option("--author", metavar="ID", callback=_normalise_id, help="Only events about this author.")
+@click.option("--user", metavar="ID", callback=_normalise_id, help="Only events that name this reader.")
 @render.json_option
 def events(
     from_start: bool, no_follow: bool, limit: int | None, types: tuple[str, ...], as_json: bool, **ids: str | None
@@ -52,8 +52,8 @@ def events(
         async with aclosing(
             follow(settings, wanted, from_start=from_start or no_follow, forever=not no_follow)
         ) as each:
-            async for seen in each:
-                (render.print_json if as_json else _draw)(seen)
+            async for event in each:
+                (render.print_json if as_json else _draw)(event)
                 if (printed := printed + 1) == limit:
                     return
 
@@ -61,10 +61,10 @@ def events(
         run(tail)
 
 
-def _draw(seen: Seen) -> None:
-    fields = [f"{name}={_short(value)}" for name, value in (seen.data or {}).items() if name != "version"]
-    what = " ".join(fields) or f"partition {seen.partition} offset {seen.offset} cannot be read: {seen.error}"
-    render.say(f"{seen.time:%Y-%m-%dT%H:%M:%SZ}  {seen.type.removeprefix(_PREFIX):14}  {what}".replace("\n", " "))
+def _draw(event: TailedEvent) -> None:
+    fields = [f"{name}={_short(value)}" for name, value in (event.data or {}).items() if name != "version"]
+    what = " ".join(fields) or f"partition {event.partition} offset {event.offset} cannot be read: {event.error}"
+    render.say(f"{event.time:%Y-%m-%dT%H:%M:%SZ}  {event.type.removeprefix(_PREFIX):14}  {what}".replace("\n", " "))
 
 
 def _short(value: object) -> str:

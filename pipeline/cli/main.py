@@ -29,7 +29,7 @@ COMMANDS = {
     "pause": ("controls", "Pause a stage in every worker."),
     "resume": ("controls", "Resume a paused stage."),
     "events": ("events", "Tail the feed-update events."),
-    "advise": ("advise", "Recommend the two lines from your own data."),
+    "advise": ("advise", "Recommend the two thresholds from your own data."),
 }
 
 
@@ -39,7 +39,7 @@ def _use_config(ctx: click.Context, option: click.Parameter, path: str | None) -
 
 
 def _with_config(command: click.Command) -> click.Command:
-    """`--config` is taken before or after any subcommand's name."""
+    """Add `--config` to a command and its subcommands, so that it is accepted in any position."""
     if not any(option.name == "config" for option in command.params):
         help_text = "TOML settings file. Default: $FANLINE_CONFIG."
         click.option("--config", metavar="FILE", expose_value=False, callback=_use_config, help=help_text)(command)

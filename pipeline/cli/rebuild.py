@@ -13,7 +13,7 @@ from pipeline.ops import rebuild as rebuilding
 from pipeline.stores.cache import Cache
 from pipeline.stores.postgres.store import PostgresStore
 
-_LONGEST_LINE = 200
+_MAX_LINE_LENGTH = 200
 _LIST = click.File(encoding="utf-8-sig", errors="replace")
 
 
@@ -53,7 +53,7 @@ def rebuild(
 def _named(users: tuple[str, ...], file: TextIO | None) -> Iterator[tuple[str, str]]:
     yield from ((user, "user id") for user in users)
     if file:
-        for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1):
+        for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE_LENGTH), ""), 1):
             if line.strip():
                 yield line.strip(), f"user id on line {number} of {file.name}"
 

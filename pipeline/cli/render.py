@@ -1,4 +1,4 @@
-"""Showing a report to a person or to a program. Text is never read as markup or as a terminal command."""
+"""Printing reports as text or JSON. Text is never interpreted as markup or as a terminal's control sequence."""
 
 import functools
 import sys
@@ -61,7 +61,7 @@ def say(line: str = "", style: str = "") -> None:
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Cells are shown with `str`, and None as a dash. With no `columns` there is no heading."""
+    """Print a table. Cells are shown with `str`, and None as a dash. With no `columns` there is no heading."""
     grid = Table(box=None, pad_edge=False, show_header=bool(columns))
     for column in columns:
         grid.add_column(_text(column), overflow="fold")
@@ -76,7 +76,7 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 @contextmanager
 def progress(label: str) -> Iterator[Progress]:
-    """A bar on stderr; without a terminal, a line every few seconds."""
+    """Show progress on stderr: a bar on a terminal, and otherwise a line every few seconds."""
     if not sys.stderr.isatty():
         yield _plain_progress(label)
         return

@@ -1,4 +1,4 @@
-"""Running an operation for a command: settings in, quiet logs, one event loop."""
+"""Running a command's operation: loading the settings, opening the stores that it needs, and handling signals."""
 
 import asyncio
 import logging
@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 
 def run(operation: Callable[[Settings], Awaitable[T]]) -> T:
+    """Load the settings and run an operation on a new event loop, with quiet logs."""
     settings = load_settings()
     logs.configure("debug" if settings.log_level == "debug" else "warning")
     if settings.log_level != "debug":
@@ -54,7 +55,7 @@ def with_cache(
 
 
 def run_job(job: Callable[[Settings, PostgresStore], Awaitable[T]]) -> T:
-    """For long work. Ctrl-C or SIGTERM cancels it, and it may then raise an error that says how to go on."""
+    """Run a long job with Postgres open. Ctrl-C or SIGTERM cancels it, and its error may say how to resume."""
 
     async def interruptible(settings: Settings, postgres: PostgresStore) -> T:
         try:
@@ -66,7 +67,7 @@ def run_job(job: Callable[[Settings, PostgresStore], Awaitable[T]]) -> T:
 
 
 def run_until_stopped(service: Callable[[Settings], Awaitable[None]]) -> None:
-    """For a command that only Ctrl-C or SIGTERM ends. It logs as a worker does."""
+    """Run a command that only Ctrl-C or SIGTERM ends. It logs as a worker does."""
 
     async def serve(settings: Settings) -> None:
         logs.configure(settings.log_level)
@@ -84,7 +85,7 @@ async def _until_signalled(work: Awaitable[T]) -> T:
 
 
 def serving_metrics(host: str, port: int) -> AbstractAsyncContextManager[None]:
-    """It is always ready: an outage is what its metrics are there to report."""
+    """Serve `/metrics` during the block. The process is always ready, since its job is to report outages."""
     from pipeline.api.probes import serve_probes  # imported here, so that other commands start without aiohttp
 
     async def no_problems() -> list[str]:

@@ -22,7 +22,7 @@ _directory = click.option(
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _translate_os_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -34,7 +34,7 @@ def _explained() -> Iterator[None]:
 def stack(ctx: click.Context) -> None:
     """Run Postgres, Redis, Kafka and Kafka Connect with Debezium on free loopback ports."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
-    ctx.with_resource(_explained())
+    ctx.with_resource(_translate_os_errors())
 
 
 @stack.command()

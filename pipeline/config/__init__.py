@@ -1,0 +1,1 @@
+"""The settings and the mapping, and loading them from the environment and a TOML file."""

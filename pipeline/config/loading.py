@@ -17,11 +17,11 @@ from pydantic_settings import SettingsError
 from pipeline.config.settings import Settings, Variables
 from pipeline.errors import UsageError
 
-_LARGEST_FILE = 1 << 20
+_MAX_FILE_LENGTH = 1 << 20
 _MAX_ERRORS = 20
 _MAX_QUOTED = 100
 # tomllib takes quadratic time over the parts of a dotted key. No setting has more than four.
-_ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}""")
+_OVERLONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}""")
 
 
 def load_settings(path: str | Path | None = None) -> Settings:
@@ -42,23 +42,23 @@ def load_settings(path: str | Path | None = None) -> Settings:
 
 
 def nearest(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the closest of the `known` names."""
+    """Return a sentence that suggests the closest of the `known` names."""
     by_lower = {each.lower(): each for each in known}
-    match = meant(name.lower(), by_lower, 0)
+    match = closest_name(name.lower(), by_lower, 0)
     return "There are none." if match is None else f"The nearest is `{by_lower[match]}`."
 
 
-def meant(name: str, known: Iterable[str], alike: float) -> str | None:
-    """The closest of the `known` names, if it is at least this much alike, from 0 to 1."""
-    return next(iter(difflib.get_close_matches(name[:_MAX_QUOTED], known, n=1, cutoff=alike)), None)
+def closest_name(name: str, known: Iterable[str], cutoff: float) -> str | None:
+    """Return the closest of the `known` names, if its similarity, from 0 to 1, is at least `cutoff`."""
+    return next(iter(difflib.get_close_matches(name[:_MAX_QUOTED], known, n=1, cutoff=cutoff)), None)
 
 
 def _read(path: Path) -> dict[str, Any]:
     try:
         with path.open(encoding="utf-8-sig") as file:
-            text = file.read(_LARGEST_FILE + 1)
-        if len(text) > _LARGEST_FILE:
-            raise UsageError(f"{path}: a settings file holds at most {_LARGEST_FILE:,} characters.")
+            text = file.read(_MAX_FILE_LENGTH + 1)
+        if len(text) > _MAX_FILE_LENGTH:
+            raise UsageError(f"{path}: a settings file holds at most {_MAX_FILE_LENGTH:,} characters.")
     except OSError as error:
         raise UsageError(f"cannot read the settings file {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
@@ -70,7 +70,7 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _parse(text: str, path: Path) -> dict[str, Any]:
-    if found := _ENDLESS_KEY.search(text):
+    if found := _OVERLONG_KEY.search(text):
         line = text.count("\n", 0, found.start()) + 1
         raise UsageError(f"{path}: the key at line {line} has too many dots to be a setting.")
     try:
@@ -90,7 +90,7 @@ def _shortened(text: str, limit: int = _MAX_QUOTED) -> str:
 
 
 def _odd_character(text: str, error: str) -> str:
-    """Name a character that came with pasted text, if the error is at one. The line itself may hold a secret."""
+    """Name the non-ASCII character or backtick at a parse error. The line is not quoted, as it may hold a secret."""
     for line, column in re.findall(r"at line (\d+), column (\d+)\)$", error):
         if (found := text.split("\n")[int(line) - 1][int(column) - 1 : int(column)]) == "`":
             return " There is a backtick there: remove the Markdown around the settings."
@@ -100,12 +100,15 @@ def _odd_character(text: str, error: str) -> str:
 
 
 def _refuse_misspelt_variables() -> None:
-    """Others pass, since Kubernetes adds its own for each service: FANLINE_POSTGRES_PORT=tcp://..., for one."""
+    """Refuse a `FANLINE_*` variable whose name is close to a setting's.
+
+    Other unknown ones pass, since Kubernetes adds its own for each service, such as FANLINE_POSTGRES_PORT=tcp://...
+    """
     known = [*map(str.upper, Settings.model_fields), "CONFIG"]
     for variable, value in os.environ.items():
         name = variable.removeprefix("FANLINE_")
         is_unknown = name != variable and name not in known and not value.startswith("tcp://")
-        if is_unknown and (match := meant(name, known, 0.8)):
+        if is_unknown and (match := closest_name(name, known, 0.8)):
             raise UsageError(f"{variable} is not a setting. The nearest is FANLINE_{match}.")
 
 

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-_LONGEST_NAME = 63
+_MAX_NAME_BYTES = 63
 
 
-def _by_name(value: Any) -> Any:
+def _fields_from_list(value: Any) -> Any:
     if isinstance(value, list) and all(isinstance(name, str) for name in value):
         return {name: name for name in value}
     if not isinstance(value, dict):
@@ -18,13 +18,13 @@ def _by_name(value: Any) -> Any:
     return value
 
 
-def _switch(value: Any) -> Any:
+def _from_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         return {} if value else None
     return value
 
 
-def _text(value: str) -> str:
+def _check_text(value: str) -> str:
     if not value.strip():
         raise ValueError("it must not be empty. A rule that always holds is written `true`")
     if "\0" in value:
@@ -32,17 +32,17 @@ def _text(value: str) -> str:
     return value
 
 
-def _short(name: str) -> str:
-    if len(name.encode()) > _LONGEST_NAME:
-        raise ValueError(f"Postgres cuts a name at {_LONGEST_NAME} bytes, so choose a shorter one")
+def _check_length(name: str) -> str:
+    if len(name.encode()) > _MAX_NAME_BYTES:
+        raise ValueError(f"Postgres cuts a name at {_MAX_NAME_BYTES} bytes, so choose a shorter one")
     return name
 
 
-Rule = Annotated[str, AfterValidator(_text)]
-Name = Annotated[str, Field(min_length=1), AfterValidator(_text), AfterValidator(_short)]
+Rule = Annotated[str, AfterValidator(_check_text)]
+Name = Annotated[str, Field(min_length=1), AfterValidator(_check_text), AfterValidator(_check_length)]
 
 # Response key to column. A plain list of columns keeps their names.
-Fields = Annotated[dict[Name, Name], BeforeValidator(_by_name)]
+Fields = Annotated[dict[Name, Name], BeforeValidator(_fields_from_list)]
 
 
 class Section(BaseModel):
@@ -95,11 +95,14 @@ class Mutes(Table):
 
 
 class Mapping(Section):
-    """`users`, `blocks` and `mutes` are left out only by saying `false`, never by forgetting them."""
+    """The application's tables and rules.
+
+    `users`, `blocks` and `mutes` apply unless they are set to `false`, so that none is left out by mistake.
+    """
 
     own_posts: bool = False
     posts: Posts = Posts()
     follows: Follows = Follows()
-    users: Annotated[Users | None, BeforeValidator(_switch)] = Users()
-    blocks: Annotated[Blocks | None, BeforeValidator(_switch)] = Blocks()
-    mutes: Annotated[Mutes | None, BeforeValidator(_switch)] = Mutes()
+    users: Annotated[Users | None, BeforeValidator(_from_boolean)] = Users()
+    blocks: Annotated[Blocks | None, BeforeValidator(_from_boolean)] = Blocks()
+    mutes: Annotated[Mutes | None, BeforeValidator(_from_boolean)] = Mutes()

@@ -19,7 +19,7 @@ class Difference(NamedTuple):
 
 
 def differences(old: dict[str, Any], new: dict[str, Any]) -> list[Difference]:
-    """Compare two mappings as JSON holds them. A key that an earlier release lacked counts as its default."""
+    """Compare two mappings in their JSON form. A key that an earlier release lacked counts as its default."""
     return list(_compare("mapping", _with_defaults(old), _with_defaults(new)))
 
 
@@ -31,7 +31,7 @@ def parse(document: dict[str, Any]) -> Mapping | None:
 
 
 def written(key: str, value: Any) -> str:
-    """Return a value as the settings file would have it."""
+    """Format a value as it would be written in the settings file."""
     if value is None:
         return "false" if key in _SECTIONS_THAT_SWITCH_OFF else "not set"
     if isinstance(value, dict):

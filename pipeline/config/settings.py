@@ -22,7 +22,10 @@ _BROKER = r"([\w.-]+|\[[\w:.%]+\])(:\d{1,5})?"
 
 
 class Variables(EnvSettingsSource):
-    """Kubernetes sets FANLINE_WORKER_PORT=tcp://... for a service named `fanline-worker`. That counts as unset."""
+    """Reads settings from the environment.
+
+    It ignores the FANLINE_WORKER_PORT=tcp://... that Kubernetes sets for a service named `fanline-worker`.
+    """
 
     def __call__(self) -> dict[str, Any]:
         values = super().__call__()
@@ -38,6 +41,8 @@ class Variables(EnvSettingsSource):
 
 
 class Settings(BaseSettings):
+    """The validated settings of one Fanline installation. `docs/settings.md` describes each."""
+
     model_config = SettingsConfigDict(
         env_prefix="FANLINE_", env_ignore_empty=True, frozen=True, extra="forbid", hide_input_in_errors=True
     )
@@ -134,7 +139,7 @@ class Settings(BaseSettings):
     @field_validator("api_token")
     @classmethod
     def _fits_a_header(cls, token: SecretStr | None) -> SecretStr | None:
-        """A secret that comes from a file often ends in a line break, which no client could send."""
+        """Strip and check the token. A secret from a file often ends in a line break, which no client could send."""
         if token is None:
             return None
         text = token.get_secret_value().strip()
@@ -153,7 +158,7 @@ class Settings(BaseSettings):
         return path
 
     @model_validator(mode="after")
-    def _agree(self) -> Self:
+    def _check_combinations(self) -> Self:
         if self.push_below > self.pull_above:
             raise ValueError(
                 f"push_below ({self.push_below}) must not exceed pull_above ({self.pull_above}): "
@@ -173,7 +178,7 @@ class Settings(BaseSettings):
         return self.cdc_slot or self.namespace
 
     def address(self, name: str) -> str:
-        """The value of a service's address, which the caller cannot do without."""
+        """Return a required setting, such as a service's address, or raise an error that says how to set it."""
         value = getattr(self, name)
         if value is None:
             raise UsageError(

@@ -1,4 +1,7 @@
-"""`fanline advise`: the lines that suit this application's graph. It only reads Postgres, and needs no `init`."""
+"""`fanline advise`: recommends thresholds from a sample of the follow graph.
+
+It only reads Postgres, and needs no `init`.
+"""
 
 from contextlib import closing
 from dataclasses import dataclass
@@ -30,7 +33,7 @@ _MIN_PERIOD = 1 / 24  # days; a burst of posts is not taken for a rate that last
 
 
 class SampleSize(NamedTuple):
-    """Pages of the follows table to read, and accounts to look at."""
+    """How many pages of the follows table to read, and how many authors and readers to examine."""
 
     pages: int = 5000
     authors: int = 3000
@@ -39,7 +42,11 @@ class SampleSize(NamedTuple):
 
 @dataclass(frozen=True)
 class Advice:
-    """`readers` follow at least one author. `redis_bytes` is for all of them with full feeds, on one primary."""
+    """The report of `fanline advise`.
+
+    `readers` counts users who follow at least one author, and `redis_bytes` assumes that all of them have full feeds on
+    one primary.
+    """
 
     sampled_percent: float
     follows: int
@@ -58,6 +65,7 @@ class Advice:
 
 
 async def advise(settings: Settings, *, deadline: float, insert_rate: int | None, sample_size: SampleSize) -> Advice:
+    """Sample the graph, measure Redis unless `insert_rate` is given, and choose thresholds that meet the deadline."""
     url = settings.address("postgres_url")
     with closing(await Database.open(url, size=1, timeout=_STATEMENT_SECONDS, prepare=False)) as db:
         sql = await checked_fragments(db, settings)
@@ -95,20 +103,21 @@ async def advise(settings: Settings, *, deadline: float, insert_rate: int | None
 
 
 def _estimate_without_redis(insert_rate: int | None, settings: Settings, width: int) -> Trial | None:
-    """With a given rate Redis is not asked, and a feed's size comes from how Redis lays out a list."""
+    """Use a given insert rate, and estimate a feed's size from how Redis lays out a list."""
     return Trial(insert_rate, _LIST_BYTES + settings.feed_cap * (width + 2)) if insert_rate else None
 
 
 def _problems(best: Outcome | None) -> list[str]:
     remedy = "Allow a longer --deadline, or add Redis shards and workers and give their total as --insert-rate."
     if best is None:
-        return [f"No line keeps the deadline at this insert rate. {remedy}"]
+        return [f"No threshold keeps the deadline at this insert rate. {remedy}"]
     if best.pulled_per_read_p99 > _MANY_PULLED:
         return [f"The heaviest readers would merge {best.pulled_per_read_p99:,} pulled authors a page. {remedy}"]
     return []
 
 
 async def sample_graph(sample: GraphSample, sql: Fragments, sample_size: SampleSize, *, whole: bool) -> Graph:
+    """Return a weighted sample of authors and readers. `whole` says that the sample covers the entire table."""
     drawn = await sample.draw(sql.followee, sample_size.authors)
     ids = [each.id for each in drawn]
     followers = [round(each.seen) for each in drawn] if whole else await _count_followers(sample, drawn)
@@ -131,7 +140,11 @@ async def sample_graph(sample: GraphSample, sql: Fragments, sample_size: SampleS
 
 
 async def _count_followers(sample: GraphSample, drawn: list[Drawn]) -> list[int]:
-    """Exact while the allowance lasts, the largest first, and otherwise scaled up from the pages read."""
+    """Count each author's followers.
+
+    The largest are counted exactly until the allowance is spent, and the rest are scaled up from the pages that were
+    read.
+    """
     counts, allowance = await sample.followers([each.id for each in drawn], _FIRST_COUNT_LIMIT), _MAX_COUNTED_IN_TOTAL
     large = [place for place, count in enumerate(counts) if count == _FIRST_COUNT_LIMIT]
     for place in sorted(large, key=lambda place: -drawn[place].seen):
@@ -146,6 +159,9 @@ async def _count_followers(sample: GraphSample, drawn: list[Drawn]) -> list[int]
 
 
 def _posts_per_day(postings: list[Posting]) -> list[float]:
-    """Over the last week, or over the application's life if that is shorter, but at least a day."""
+    """Return each author's posting rate over the last week.
+
+    A younger application is measured over its lifetime, but over at least a day.
+    """
     period = max([1, *(each.days for each in postings)])
     return [each.posts / (max(each.days, _MIN_PERIOD) if each.cut_short else period) for each in postings]

@@ -1,4 +1,8 @@
-"""Comparing cached feeds with SQL, without changing either. Postgres is read before the window it is held against."""
+"""`fanline audit`: compares a sample of cached feeds with SQL, and can repair them.
+
+A post may be missing only because it is still in the pipeline. A hole therefore counts only if it is still there after
+the workers have caught up.
+"""
 
 import asyncio
 import random
@@ -37,7 +41,7 @@ _MAX_MISSES_SHOWN = 100
 
 
 class Hole(NamedTuple):
-    """Something that one build of a window, known by its `token`, lacks. A pull list lacks an author, not a post."""
+    """A post that a cached list lacks, or an author whom a pull list lacks. `token` identifies the list's build."""
 
     user: Id
     place: Literal["feed", "pull list", "timeline"]
@@ -47,7 +51,11 @@ class Hole(NamedTuple):
 
 
 class Comparison:
-    """`compared` are the users whose feeds a read would rely on. The others' would be rebuilt first."""
+    """Finds the holes in some users' cached feeds, without changing anything.
+
+    Postgres is always read before the list that it is compared with. `compared` holds the users whose feeds a read
+    would rely on. The other feeds would be rebuilt first, so they are skipped.
+    """
 
     def __init__(self, postgres: PostgresStore, lists: CachedLists) -> None:
         self._postgres, self._lists, self._cap = postgres, lists, lists.cap
@@ -82,16 +90,16 @@ class Comparison:
 
     async def _compare_timelines(self, authors: Sequence[Id]) -> None:
         truths = await self._postgres.queries.candidates.timelines(authors, self._cap)
-        windows = await self._lists.timelines(authors)
-        for author, truth, window in zip(authors, truths, windows, strict=True):
-            if window and is_trusted(window, truth.epoch):
-                for post, _ in await self._missing_posts(window, truth.fill.entries):
-                    self.holes |= {Hole(user, "timeline", window.token, author, post) for user in self._readers[author]}
+        timelines = await self._lists.timelines(authors)
+        for author, truth, cached in zip(authors, truths, timelines, strict=True):
+            if cached and is_trusted(cached, truth.epoch):
+                for post, _ in await self._missing_posts(cached, truth.fill.entries):
+                    self.holes |= {Hole(user, "timeline", cached.token, author, post) for user in self._readers[author]}
 
-    async def _missing_posts(self, window: CachedList, entries: list[bytes]) -> list[tuple[Id, Id]]:
-        """Posts with their authors. One that is not due yet need not be stored."""
+    async def _missing_posts(self, cached: CachedList, entries: list[bytes]) -> list[tuple[Id, Id]]:
+        """Return the posts that the list lacks, with their authors. A post that is not due yet need not be stored."""
         layout = self._postgres.queries.layout
-        posts, nobody = layout.entries.post_ids(holes(window, entries)), layout.user_ids.lowest
+        posts, nobody = layout.entries.post_ids(holes(cached, entries)), layout.user_ids.lowest
         shown = (
             await self._postgres.queries.audiences.shown([Range(post, nobody, nobody) for post in posts])
             if posts
@@ -107,6 +115,8 @@ class Options(NamedTuple):
 
 
 class Miss(msgspec.Struct):
+    """A confirmed hole, as the report shows it."""
+
     user_id: str
     lacking_in: str
     author_id: str
@@ -114,7 +124,11 @@ class Miss(msgspec.Struct):
 
 
 class Audit(msgspec.Struct):
-    """`skipped` feeds were outdated or being built. `unconfirmed` ones differ, but the pipeline did not catch up."""
+    """The report of `fanline audit`.
+
+    `skipped` feeds were outdated or being built, and `unconfirmed` ones differ from SQL while the pipeline has not
+    caught up.
+    """
 
     audited: int = 0
     skipped: int = 0
@@ -132,6 +146,7 @@ class Audit(msgspec.Struct):
 async def audit(
     settings: Settings, postgres: PostgresStore, cache: Cache, options: Options, progress: Progress
 ) -> Audit:
+    """Audit one random sample of the cached feeds."""
     async with aclosing(_samples(postgres, cache, options.sample * _OVERSAMPLING)) as samples:
         return await _audit(settings, postgres, cache, await anext(samples), options, progress)
 
@@ -144,7 +159,7 @@ async def keep_auditing(
     interval: float,
     on_report: Callable[[Audit], None],
 ) -> None:
-    """Goes through every cached feed in turn, and outlives any outage."""
+    """Audit every cached feed in turn, one sample each `interval`, until cancelled. It waits out outages."""
     while True:
         try:
             async with aclosing(_samples(postgres, cache, options.sample)) as samples:
@@ -157,7 +172,7 @@ async def keep_auditing(
 
 
 async def _samples(postgres: PostgresStore, cache: Cache, size: int) -> AsyncGenerator[list[Id], None]:
-    """One pass over the cached feeds. There is always a first sample, even if it is empty."""
+    """Yield random samples of users, in one pass over the cached feeds. The first sample may be empty."""
     empty = True
     async for keys in cache.client.scan(cache.keys.pattern(Kind.FEED), max(_KEYS_PER_SCAN, size)):
         users = set()
@@ -195,6 +210,7 @@ async def _audit(
 async def _confirm(
     settings: Settings, postgres: PostgresStore, cache: Cache, suspects: set[Hole], timeout: float, report: Audit
 ) -> set[Hole]:
+    """Return the suspected holes that remain after the pipeline has caught up."""
     for _ in range(_CONFIRMATIONS):
         if not suspects:
             break
@@ -208,7 +224,7 @@ async def _confirm(
 
 
 async def _repair(postgres: PostgresStore, lists: CachedLists, holes: set[Hole]) -> set[Hole]:
-    """Returns those that remain, in whichever build of their window."""
+    """Rebuild the lists that have holes, and return the holes that the new builds still have."""
     for user in {hole.user for hole in holes if hole.place != "timeline"}:
         await rebuild_feed(postgres, lists, user)
     await rebuild_timelines(postgres, lists, list({hole.author for hole in holes if hole.place == "timeline"}))

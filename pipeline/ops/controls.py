@@ -26,6 +26,7 @@ class Pause(msgspec.Struct):
 
 
 async def pin(settings: Settings, postgres: PostgresStore, author_id: str, *, pulled: bool) -> Pin:
+    """Fix an author's mode at push or pull, whatever the thresholds say."""
     author = postgres.queries.layout.user_ids.parse_given(author_id, "author id")
     if not await may_exist(postgres.db, postgres.queries.sql, author):
         raise FanlineError(f"there is no user {author}, so nothing was pinned. Check the id.")
@@ -34,17 +35,19 @@ async def pin(settings: Settings, postgres: PostgresStore, author_id: str, *, pu
 
 
 async def unpin(settings: Settings, postgres: PostgresStore, author_id: str) -> Pin:
-    """The mode stays as it is until the author's next posts are classified."""
+    """Release an author's pin. The mode stays as it is until the author's next posts are classified."""
     author = postgres.queries.layout.user_ids.parse_given(author_id, "author id")
     await Controls(postgres.db, settings.namespace).unpin(author)
     return Pin(str(author), "pull" if await postgres.modes.pulled_among([author]) else "push", pinned=False)
 
 
 def check_stage(stage: str) -> None:
+    """Raise an error that lists the stages, unless `stage` is one."""
     if stage not in (known := STAGES):
         raise UsageError(f"`{stage[:80]}` is not a stage. {nearest(stage, known)} The stages: {', '.join(known)}.")
 
 
 async def set_paused(settings: Settings, postgres: PostgresStore, stage: str, *, paused: bool) -> Pause:
+    """Pause or resume a stage in every worker."""
     check_stage(stage)
     return Pause(stage, paused, await Controls(postgres.db, settings.namespace).set_paused(stage, paused=paused))

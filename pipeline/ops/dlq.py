@@ -1,4 +1,7 @@
-"""Reading the dead letters. Kafka keeps them, and Postgres remembers which have been dealt with."""
+"""`fanline dlq`: listing, redriving and discarding dead letters.
+
+Kafka keeps the records, and Postgres records which of them have been redriven or discarded.
+"""
 
 import re
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
@@ -30,7 +33,10 @@ _MAX_FAILURES_SHOWN = 50
 
 
 class Summary(msgspec.Struct):
-    """`state` is waiting, redriven or discarded. `origin` is None if no worker wrote the letter."""
+    """A dead letter without its contents.
+
+    `state` is waiting, redriven or discarded, and `origin` is None if no worker wrote the record.
+    """
 
     id: str
     at: str
@@ -44,13 +50,17 @@ class DeadLetter(NamedTuple):
 
 
 async def dead_letter_spans(broker: Broker, namespace: str) -> list[Span]:
+    """Return the range of offsets that each partition of the dead-letter topic holds."""
     starts, ends = await bounds(broker, [Topic.DEAD_LETTERS.under(namespace)])
     firsts = await broker.firsts(starts, ends)
     return sorted(Span(each.partition, first.offset, ends[each], first.timestamp) for each, first in firsts.items())
 
 
 class DeadLetterQueue:
-    """A letter's id is its offset, with its partition in front if the topic has been given more than one."""
+    """Reads the dead-letter topic.
+
+    A record's id is its offset, with its partition in front unless that is the first.
+    """
 
     def __init__(self, settings: Settings, postgres: PostgresStore, broker: Broker) -> None:
         self._broker, self._namespace = broker, settings.namespace
@@ -60,7 +70,7 @@ class DeadLetterQueue:
         return await self.controls.count_waiting(await dead_letter_spans(self._broker, self._namespace))
 
     async def each(self, ids: Sequence[str] = ()) -> AsyncGenerator[DeadLetter, None]:
-        """The letters with these ids, or else all, oldest first. Every id is checked before the first is given."""
+        """Yield the dead letters with these ids, or else all, oldest first. Every id is checked beforehand."""
         spans = await dead_letter_spans(self._broker, self._namespace)
         for span in dict.fromkeys(_find(text, spans) for text in ids) if ids else spans:
             partition = TopicPartition(Topic.DEAD_LETTERS.under(self._namespace), span.partition)
@@ -88,7 +98,7 @@ def _find(text: str, spans: list[Span]) -> Span:
 
 
 class Listing(msgspec.Struct):
-    """`waiting` counts them all, however few are listed."""
+    """The report of `fanline dlq list`. `waiting` counts all that wait, however few are listed."""
 
     waiting: int
     letters: list[Summary]
@@ -96,7 +106,7 @@ class Listing(msgspec.Struct):
 
 
 class Contents(Summary):
-    """The record byte for byte, which JSON holds as base64, and its value as text."""
+    """A dead letter with its exact bytes, which JSON shows as base64, and its value as text."""
 
     key_base64: bytes | None
     value_base64: bytes | None
@@ -105,7 +115,11 @@ class Contents(Summary):
 
 
 class Resolution(msgspec.Struct):
-    """`chosen` letters were waiting. `failures` gives the reasons, by id, for the first that `failed`."""
+    """The report of a redrive or a discard.
+
+    Of the `chosen` dead letters, `settled` got the outcome and `failed` did not. `failures` has the first reasons, by
+    id.
+    """
 
     outcome: Outcome
     executed: bool
@@ -199,7 +213,7 @@ async def _resolve(
 
 
 async def _process_again(runner: InlineRunner, letter: DeadLetter) -> str | None:
-    """Returns why it failed again, in its own stage or a later one."""
+    """Run a dead letter through its stage and those after it. Return the reason if one rejects it again."""
     origin, record = letter.summary.origin, letter.record
     if origin and origin.stage not in STAGES:
         return f"it was rejected by the agent `{origin.stage}`, which is not one of Fanline's stages"

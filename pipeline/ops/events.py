@@ -1,4 +1,4 @@
-"""Following the feed-update events that match a filter."""
+"""`fanline events`: follows the feed-update events that match a filter."""
 
 from collections.abc import AsyncGenerator
 from datetime import UTC, datetime
@@ -13,8 +13,8 @@ from schemas.errors import BadRecord
 from schemas.events import read_event
 
 
-class Seen(msgspec.Struct):
-    """A record that is not a known event has no `data`, and says why in `error`."""
+class TailedEvent(msgspec.Struct):
+    """A record from the feed-updates topic. If it is not a known event, `data` is None and `error` says why."""
 
     time: datetime
     partition: int
@@ -26,37 +26,39 @@ class Seen(msgspec.Struct):
 
 
 class Filter(NamedTuple):
-    """Every part that is given must match."""
+    """Selects events. An event must match every field that is set."""
 
     types: tuple[str, ...] = ()
     post: str | None = None
     author: str | None = None
     user: str | None = None
 
-    def matches(self, seen: Seen) -> bool:
-        data = seen.data or {}
+    def matches(self, event: TailedEvent) -> bool:
+        data = event.data or {}
         return (
-            (not self.types or seen.type in self.types)
+            (not self.types or event.type in self.types)
             and self.post in (None, data.get("post_id"))
             and self.author in (None, data.get("author_id"))
             and self.user in (None, data.get("user_id"), *data.get("user_ids", ()))
         )
 
 
-async def follow(settings: Settings, wanted: Filter, *, from_start: bool, forever: bool) -> AsyncGenerator[Seen]:
-    """Unless `forever`, it stops at the events that the topic held when it began."""
+async def follow(settings: Settings, wanted: Filter, *, from_start: bool, forever: bool) -> AsyncGenerator[TailedEvent]:
+    """Yield the matching events. Unless `forever` is set, it stops at the end that the topic had when it began."""
     async with open_tail(settings, from_start=from_start) as tail:
         batches = tail.batches() if forever else tail.broker.read(tail.offsets, await tail.broker.ends([*tail.offsets]))
         async for batch in batches:
-            for seen in filter(wanted.matches, map(_seen, batch)):
-                yield seen
+            for event in filter(wanted.matches, map(_decode, batch)):
+                yield event
 
 
-def _seen(record: Record) -> Seen:
+def _decode(record: Record) -> TailedEvent:
     kind, name = ((dict(record.headers).get(key) or b"").decode(errors="replace") for key in ("ce_type", "ce_id"))
-    seen = Seen(datetime.fromtimestamp(record.timestamp / 1000, UTC), record.partition, record.offset, kind, name)
+    event = TailedEvent(
+        datetime.fromtimestamp(record.timestamp / 1000, UTC), record.partition, record.offset, kind, name
+    )
     try:
-        seen.data = msgspec.structs.asdict(read_event(record.headers, record.value))
+        event.data = msgspec.structs.asdict(read_event(record.headers, record.value))
     except BadRecord as error:
-        seen.error = str(error)
-    return seen
+        event.error = str(error)
+    return event

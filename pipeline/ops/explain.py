@@ -1,4 +1,7 @@
-"""Finding a post, or the follow that brings it, among the records that Kafka still has."""
+"""`fanline explain`: says why a post is, or is not, in a feed. It changes nothing.
+
+Postgres gives the verdict. Kafka adds the post's route and Redis where it is stored, if they answer.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -26,16 +29,16 @@ from pipeline.topology import Lane, Table, downstream_of, lanes
 from schemas import debezium
 from schemas.errors import BadRecord
 
-_SEARCHED = 5000  # records of a partition from the post's time, and as many again at its end
+_RECORDS_SEARCHED = 5000  # records of a partition from the post's time, and as many again at its end
 _CLOCK_SLACK_MS = 5000
 T = TypeVar("T")
-Holding = Literal["holds it", "lacks it", "does not reach back to it", "is outdated", "is not cached"]
+Presence = Literal["holds it", "lacks it", "does not reach back to it", "is outdated", "is not cached"]
 
-_LOOK_SECONDS = 15
+_CHECK_SECONDS = 15
 
 
 class Hop(msgspec.Struct):
-    """The records found in one lane, and how many of them that lane has yet to process."""
+    """The records about a post that were found in one lane, and how many of them it has yet to process."""
 
     stage: str
     topic: str
@@ -45,6 +48,7 @@ class Hop(msgspec.Struct):
 
 
 async def trace(settings: Settings, post: Id, created_ms: int | None) -> list[Hop]:
+    """Search each lane that a post can reach for records about it."""
     known, names, mention = lanes(settings), TopicNames(settings), f'"post_id":"{post}"'.encode()
 
     def is_about(record: Record) -> bool:
@@ -60,7 +64,7 @@ async def trace(settings: Settings, post: Id, created_ms: int | None) -> list[Ho
 
 
 async def waiting_follow(settings: Settings, user: Id, author: Id) -> Hop | None:
-    """The lane that has yet to process this follow, or the author's change to being pulled."""
+    """Return the lane that has yet to process this follow, or the author's change to being pulled."""
     known, follows, names = lanes(settings), settings.mapping.follows, TopicNames(settings)
     by_author, by_user = f'"author_id":"{author}"'.encode(), f'"user_id":"{user}"'.encode()
 
@@ -92,12 +96,13 @@ def _is_row(record: Record, ids: dict[str, Id]) -> bool:
 
 
 async def _hop(broker: Broker, lane: Lane, is_about: Callable[[Record], bool], created_ms: int | None) -> Hop | None:
+    """Search a lane's newest records, and those from around the post's creation."""
     starts, ends = await bounds(broker, lane.topics)
-    tails = {each: max(start, ends[each] - _SEARCHED) for each, start in starts.items()}
+    tails = {each: max(start, ends[each] - _RECORDS_SEARCHED) for each, start in starts.items()}
     ranges = [(tails, ends)]
     if created_ms is not None:
         then = await broker.offsets_at(created_ms - _CLOCK_SLACK_MS, ends)
-        ranges.append((then, {each: min(tails[each], start + _SEARCHED) for each, start in then.items()}))
+        ranges.append((then, {each: min(tails[each], start + _RECORDS_SEARCHED) for each, start in then.items()}))
     found = [
         record
         for first, last in ranges
@@ -113,7 +118,7 @@ async def _hop(broker: Broker, lane: Lane, is_about: Callable[[Record], bool], c
 
 
 class Author(msgspec.Struct):
-    """`followers` are counted up to just past the pull line."""
+    """The post's author. `followers` are counted only to just past the pull threshold."""
 
     id: str
     mode: Literal["push", "pull"]
@@ -122,10 +127,13 @@ class Author(msgspec.Struct):
 
 
 class Storage(msgspec.Struct):
-    """`merged` says that the reader's pull list has the author, so that reads take in their timeline."""
+    """Where the post is cached.
 
-    feed: Holding
-    timeline: Holding
+    `merged` says that the author is on the reader's pull list, so that reads include the author's timeline.
+    """
+
+    feed: Presence
+    timeline: Presence
     merged: bool
     from_sql: bool
 
@@ -135,7 +143,11 @@ class Storage(msgspec.Struct):
 
 
 class Explanation(msgspec.Struct):
-    """A `missing` post should be shown, and the cache lacks it. An `in flight` one, or its follow, is in a lane."""
+    """The report of `fanline explain`.
+
+    A `missing` post should be shown but the cache lacks it, and an `in flight` post, or its follow, is still waiting in
+    a lane.
+    """
 
     user_id: str
     post_id: str
@@ -165,7 +177,7 @@ async def explain(settings: Settings, postgres: PostgresStore, cache: Cache, use
     ]
     verdict: Literal["shown", "hidden"] = "shown" if found.shown else "hidden"
     report = Explanation(str(user), str(post), verdict, hidden_by, found.created_at, found.values)
-    report.route = await _check(report, "how it was routed", trace(settings, post, _ms(found.created_at)))
+    report.route = await _check(report, "how it was routed", trace(settings, post, _unix_ms(found.created_at)))
     if found.author is None or found.entry is None:
         return report
     report.author = await _author(settings, postgres, found.author)
@@ -180,41 +192,42 @@ async def explain(settings: Settings, postgres: PostgresStore, cache: Cache, use
     return report
 
 
-async def _check(report: Explanation, what: str, looking: Awaitable[T]) -> T | None:
+async def _check(report: Explanation, what: str, lookup: Awaitable[T]) -> T | None:
+    """Return the result of an optional lookup. If it fails, note that in the report and return None."""
     try:
-        return await asyncio.wait_for(looking, _LOOK_SECONDS)
+        return await asyncio.wait_for(lookup, _CHECK_SECONDS)
     except (FanlineError, TimeoutError) as error:
-        report.unchecked.append(f"{what} ({str(error) or f'no answer in {_LOOK_SECONDS} s'})")
+        report.unchecked.append(f"{what} ({str(error) or f'no answer in {_CHECK_SECONDS} s'})")
         return None
 
 
-def _ms(time: str | None) -> int | None:
+def _unix_ms(time: str | None) -> int | None:
     with suppress(BadInput):
         return parse_time(time or "", 0, "the post's time")
     return None
 
 
 async def _author(settings: Settings, postgres: PostgresStore, author: Id) -> Author:
-    most = settings.pull_above + 1
-    standings = await postgres.queries.audiences.author_stats(
-        [author], followers=most, writes=0, posts=0, count_pulled=True
+    limit = settings.pull_above + 1
+    stats_by_author = await postgres.queries.audiences.author_stats(
+        [author], followers=limit, writes=0, posts=0, count_pulled=True
     )
-    standing = standings[author]
-    return Author(str(author), "pull" if standing.pulled else "push", standing.pinned, standing.followers)
+    stats = stats_by_author[author]
+    return Author(str(author), "pull" if stats.pulled else "push", stats.pinned, stats.followers)
 
 
 async def _storage(postgres: PostgresStore, lists: CachedLists, user: Id, author: Id, entry: bytes) -> Storage:
     (feed,), (timeline,) = await lists.feeds([user]), await lists.timelines([author])
     epoch, pulled = (await postgres.state.read()).epoch, feed.pulled if feed else []
-    in_feed, in_timeline = _holding(feed.cached if feed else None, entry, epoch), _holding(timeline, entry, epoch)
+    in_feed, in_timeline = _presence(feed.cached if feed else None, entry, epoch), _presence(timeline, entry, epoch)
     return Storage(in_feed, in_timeline, pull_member(author) in pulled, len(pulled) > MAX_PULLED)
 
 
-def _holding(window: CachedList | None, entry: bytes, epoch: int) -> Holding:
-    if window is None or not window.complete:
+def _presence(cached: CachedList | None, entry: bytes, epoch: int) -> Presence:
+    if cached is None or not cached.complete:
         return "is not cached"
-    if not is_trusted(window, epoch):
+    if not is_trusted(cached, epoch):
         return "is outdated"
-    if entry >= window.floor:
+    if entry >= cached.floor:
         return "does not reach back to it"
-    return "holds it" if entry in window.entries else "lacks it"
+    return "holds it" if entry in cached.entries else "lacks it"

@@ -21,7 +21,10 @@ REFRESH_SECONDS = 5
 
 
 async def keep_gauges(settings: Settings, postgres: PostgresStore | None = None) -> None:
-    """Runs until it is cancelled. No failure to measure ends it, since a worker's lanes matter more."""
+    """Measure the pipeline every few seconds, until cancelled.
+
+    A failure is only logged, since a worker's lanes matter more than its gauges.
+    """
     async with aclosing(StatusMonitor(settings, postgres)) as monitor:
         while True:
             try:

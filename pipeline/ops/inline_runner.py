@@ -35,10 +35,10 @@ class InlineRecord:
 
 
 class InlineRunner:
-    """The `Sender` of its own stages: what one sends, the next handles before the send returns.
+    """Runs every stage in this process: what one stage sends, the next handles before the send returns.
 
-    Records that a stage rejects are counted in `rejected`, and the first few explained in `reasons`.
-    `before_batch` is awaited before every batch of every stage, since one record can fan out into millions of writes.
+    Records that a stage rejects are counted in `rejected`, and the first few are explained in `reasons`. `before_batch`
+    is awaited before every batch of every stage, since one record can fan out into millions of writes.
     """
 
     def __init__(
@@ -66,7 +66,7 @@ class InlineRunner:
         return topic in self._lanes
 
     async def feed(self, topic: str, records: Sequence[Record]) -> None:
-        """Returns when the records, and all that follows from them, have reached the feeds."""
+        """Process records of a topic, and return when they and all that follows from them have reached the feeds."""
         lane = self._lanes[topic]
         for batch in slices(records, lane.stage.batch_size):
             if self._before_batch:
@@ -76,7 +76,7 @@ class InlineRunner:
             self.reasons += rejected[: _MAX_REASONS - len(self.reasons)]
             if topic == Topic.CELEBRITY.under(self._namespace):
                 bad = {id(record) for record, _ in rejected}
-                await self._list_as_pulled([record for record in batch if id(record) not in bad])
+                await self._add_to_pull_lists([record for record in batch if id(record) not in bad])
 
     async def send(self, records: Sequence[Outgoing]) -> None:
         now = int(time.time() * 1000)
@@ -90,8 +90,11 @@ class InlineRunner:
     async def aclose(self) -> None:
         await self._producer.close()
 
-    async def _list_as_pulled(self, records: list[Record]) -> None:
-        """A pulled post is in a feed only if its author is on that feed's pull list, so each is listed once."""
+    async def _add_to_pull_lists(self, records: list[Record]) -> None:
+        """Put these posts' authors on their followers' pull lists, once each.
+
+        Otherwise no read would merge the posts.
+        """
         posts = {post.author_id: post for post in (_decode_post(record.value) for record in records)}
         new = posts.keys() - self._listed
         self._listed |= new

@@ -45,6 +45,8 @@ class Options(NamedTuple):
 
 
 class Plan(NamedTuple):
+    """What `fanline init --dry-run` prints."""
+
     statements: list[str]
     topics: list[TopicSpec]
     connector: dict[str, Any] | None
@@ -57,7 +59,7 @@ async def open_admin(settings: Settings, timeout: float = 60) -> Database:
 async def plan(
     settings: Settings, *, starter_schema: bool, adopt: bool = False, say: Callable[[str], None] = lambda line: None
 ) -> Plan:
-    """What `install` would make, without secrets. It uses only the administrator's role."""
+    """Return what `install` would create, without secrets. It uses only the administrator's role."""
     connection = {} if settings.cdc_slot else connection_config(settings)
     with closing(await open_admin(settings)) as db:
         await preflight.check_namespace(db, settings, partial(_has_topics, settings))
@@ -81,7 +83,7 @@ async def plan(
 
 
 async def install(settings: Settings, options: Options, say: Callable[[str], None]) -> dict[str, Any] | None:
-    """Returns the connector, if it is left for an administrator to register."""
+    """Set up Postgres, Kafka and capture. Return the connector's document if an operator has to register it."""
     for name in ("postgres_url", "redis_url", "kafka_brokers"):
         settings.address(name)
     if settings.cdc_slot is None:
@@ -121,7 +123,10 @@ async def _has_topics(settings: Settings) -> bool:
 
 
 async def _set_up_topics(db: Database, broker: Broker, settings: Settings) -> None:
-    """A topic that was deleted took its unread records with it, and the offsets that would show their loss."""
+    """Create the topics, and open a gap if any was missing.
+
+    A deleted topic took its unread records with it, and the offsets that would show their loss.
+    """
     specs = TopicNames(settings).specs()
     names = {spec.name for spec in specs}
     if missing := names - (await broker.partitions(names)).keys():
@@ -202,7 +207,7 @@ async def _set_up_postgres(
 
 
 async def _record_scheduled_posts(settings: Settings, postgres: PostgresStore) -> None:
-    """Have each post that is dated in the future announced when its date comes."""
+    """Record the posts that were scheduled before Fanline could see them, so that each is announced on its date."""
     with closing(
         await Database.open(settings.address("postgres_url"), size=1, timeout=_SCAN_SECONDS, prepare=False)
     ) as db:

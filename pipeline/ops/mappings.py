@@ -57,17 +57,17 @@ async def describe_change(db: Database, settings: Settings, adopted: adoption.Ad
         stored = settings.mapping.model_dump(mode="json", by_alias=True, **STORED_KEYS)
         lines = ["The stored rules differ from those in force, of which the last release kept only a digest. They are:"]
         lines += [f"  mapping.{key} = {mapping_diff.written(key, value)}" for key, value in stored.items()]
-        return lines + await _effect(db, settings, None)
+        return lines + await _describe_effect(db, settings, None)
     found = mapping_diff.differences(adopted.mapping, new)
     if not found:
         return [] if rules == adopted.rules else ["The mapping is the same, but its ids are of another type now."]
     lines = ["The mapping differs from the one in force:"]
     for each in found:
         lines += [f"  {each.key}", f"    - {each.old}", f"    + {each.new}"]
-    return lines + await _effect(db, settings, mapping_diff.parse(adopted.mapping))
+    return lines + await _describe_effect(db, settings, mapping_diff.parse(adopted.mapping))
 
 
-async def _effect(db: Database, settings: Settings, old: Mapping | None) -> list[str]:
+async def _describe_effect(db: Database, settings: Settings, old: Mapping | None) -> list[str]:
     """Users are drawn under the rules in force, since the new ones may count no follow at all."""
     before = await _sample(db, settings.model_copy(update={"mapping": old}), []) if old else _Sample({})
     after = await _sample(db, settings, list(before.feeds))

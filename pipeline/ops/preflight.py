@@ -34,6 +34,7 @@ ORDER BY i.indnkeyatts, c.relname"""
 
 
 async def check_server(db: Database, settings: Settings, roles: provision.Roles, *, allow_unlimited_wal: bool) -> None:
+    """Refuse a Postgres server or roles that cannot support logical replication safely."""
     facts = await server.describe_server(db)
     if facts.version < server.OLDEST_POSTGRES:
         raise FanlineError(f"Fanline needs Postgres {server.OLDEST_POSTGRES} or later, and this is {facts.version}.")
@@ -60,9 +61,10 @@ async def check_server(db: Database, settings: Settings, roles: provision.Roles,
 
 
 async def check_namespace(db: Database, settings: Settings, has_topics: Callable[[], Awaitable[bool]]) -> None:
-    """Topics, keys and slots are shared by every database, so one name cannot serve two.
+    """Refuse a namespace that is already used by another database or by the application.
 
-    If Fanline's schema has been dropped, its topics show that the slot and the publication are its own.
+    Topics, keys and slots are shared by every database, so one name cannot serve two. If Fanline's schema has been
+    dropped, its topics show that the slot and the publication are its own.
     """
     name = settings.namespace
     if (slot := await find_slot(db, settings.slot)) and not slot.here:
@@ -82,7 +84,7 @@ async def check_namespace(db: Database, settings: Settings, has_topics: Callable
 
 
 async def table_mistakes(db: Database, found: Inspection) -> list[Mistake]:
-    """Publishing must not break the application's writes, and must carry all of them."""
+    """Return the reasons why publishing the tables would break the application's writes, or miss some."""
     posts, follows, mistakes = found.mapping.posts, found.mapping.follows, []
     for section, ids in (("posts", [posts.id]), ("follows", [follows.follower, follows.followee])):
         if table := found.relations.get(section):
@@ -130,7 +132,10 @@ async def _publishing_mistakes(db: Database, table: Relation, ids: list[str]) ->
 
 
 async def _identity_statements(db: Database, table: Relation, ids: list[str]) -> list[str]:
-    """Debezium keys a change by the primary key even if it is deferrable, so no other index may replace one."""
+    """Return the statements that give a table a replica identity.
+
+    Debezium keys a change by the primary key even if it is deferrable, so no other index may replace one.
+    """
     keys = await db.rows(_UNIQUE_KEY, table.oid, ids) if table.kind == "r" else []
     if not keys:
         return await full_identity(db, table)
@@ -140,6 +145,7 @@ async def _identity_statements(db: Database, table: Relation, ids: list[str]) ->
 
 
 async def check_user_type(db: Database, namespace: str, user_type: str) -> None:
+    """Refuse a mapping whose user ids have another type than the namespace was set up for."""
     stored = await db.value(
         """SELECT t.typname FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
            WHERE a.attrelid = to_regclass($1) AND a.attname = 'author_id' AND NOT a.attisdropped""",

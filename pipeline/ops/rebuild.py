@@ -24,7 +24,7 @@ _TIMELINES_AT_ONCE = 100
 
 
 class Rebuild(msgspec.Struct):
-    """`users` is None for every feed. `epoch` is set if it was raised."""
+    """The report of `fanline rebuild`. `users` is None for `--all`, and `epoch` is set if it was raised."""
 
     executed: bool
     users: int | None = None
@@ -34,6 +34,7 @@ class Rebuild(msgspec.Struct):
 
 
 async def rebuild_all(postgres: PostgresStore, *, execute: bool) -> Rebuild:
+    """Raise the epoch, so that every feed is rebuilt when it is next read."""
     if not execute:
         return Rebuild(execute)
     await postgres.state.raise_epoch("an operator ran `rebuild --all`")
@@ -41,7 +42,7 @@ async def rebuild_all(postgres: PostgresStore, *, execute: bool) -> Rebuild:
 
 
 async def choose(postgres: PostgresStore, named: Iterable[tuple[str, str]], sample: int | None) -> list[Id]:
-    """`named` has each id as text, and what to call it in an error."""
+    """Return the users to rebuild: those named, and a sample. `named` pairs each id with its label for errors."""
     users: dict[Id, None] = {}
     for text, what in named:
         users[postgres.queries.layout.user_ids.parse_given(text, what)] = None
@@ -64,7 +65,7 @@ async def rebuild(
     rate: int,
     execute: bool,
 ) -> Rebuild:
-    """Each timeline that these feeds merge is rebuilt too, once."""
+    """Rebuild these users' feeds at a limited rate, and once each timeline that they merge."""
     report, rate_limit = Rebuild(execute, len(users)), RateLimit(rate)
     authors: set[Id] = set()
 
@@ -85,7 +86,7 @@ async def rebuild(
 
 
 async def rebuild_feed(postgres: PostgresStore, lists: CachedLists, user: Id) -> list[Id]:
-    """Returns the authors whose timelines the feed merges."""
+    """Rebuild one feed, and return the authors whose timelines it merges."""
     await build_feed(postgres, lists, user, (await lists.feeds([user]))[0])
     (feed,) = await lists.feeds([user])
     merged = feed.pulled if feed and len(feed.pulled) <= MAX_PULLED else []

@@ -1,4 +1,4 @@
-"""`fanline replay`: a range of a topic goes through the stages again, in this process."""
+"""`fanline replay`: runs a range of a topic through the stages again, in this process."""
 
 import asyncio
 import time
@@ -25,7 +25,7 @@ _BATCH_SIZE = 200
 
 
 class Request(NamedTuple):
-    """Times are Unix milliseconds, and both are included. None is the topic's start or end."""
+    """What to replay. Times are inclusive Unix milliseconds, and None means the topic's start or end."""
 
     topic: str
     since: int | None
@@ -36,7 +36,7 @@ class Request(NamedTuple):
 
 
 class Replay(msgspec.Struct):
-    """`covered` is false if retention has removed records that may have been in the range."""
+    """The report of `fanline replay`. `covered` is false if retention may have removed records in the range."""
 
     topic: str
     since: str | None
@@ -52,7 +52,7 @@ class Replay(msgspec.Struct):
 
 
 def full_name(settings: Settings, given: str) -> str:
-    """A topic is named as after the namespace, or in full."""
+    """Return the full name of a topic that can be replayed. It may be given with or without the namespace."""
     prefix = TopicNames(settings).prefix
     known = {
         f"cdc{topic.removeprefix(prefix)}" if topic.startswith(f"{prefix}.") else topic.partition(".")[2]: topic
@@ -69,6 +69,7 @@ def full_name(settings: Settings, given: str) -> str:
 async def replay(
     settings: Settings, postgres: PostgresStore, cache: Cache, request: Request, progress: Progress
 ) -> Replay:
+    """Count the records in the requested range, and process them if the request says to execute."""
     topic = full_name(settings, request.topic)
     async with open_broker(settings) as broker:
         kept, ends = await bounds(broker, [topic])
@@ -97,6 +98,8 @@ async def replay(
 
 
 class _RangeReplay:
+    """Feeds a range of offsets to the stages, and tracks the time from which an interrupted run can resume."""
+
     def __init__(
         self, runner: InlineRunner, broker: Broker, request: Request, report: Replay, progress: Progress
     ) -> None:

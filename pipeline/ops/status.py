@@ -1,4 +1,8 @@
-"""The report of `fanline status`, and which of its figures are problems. None means "could not be measured"."""
+"""`fanline status`: measures the pipeline from outside its workers, and decides which figures are problems.
+
+Each service is probed separately, so one outage does not hide the rest. In the report, None means that a figure could
+not be measured.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
@@ -52,6 +56,8 @@ class SlotStatus(msgspec.Struct):
 
 
 class Status(msgspec.Struct):
+    """The report of `fanline status`."""
+
     lanes: list[LaneStatus]
     services: list[Service] = []
     connector: str | None = None
@@ -73,7 +79,7 @@ class Status(msgspec.Struct):
 
 
 def problems_in(status: Status) -> list[str]:
-    """Causes before their effects. Each says what to run next."""
+    """Return the problems in a report, causes before their effects. Each says what to run next."""
     found = [
         str(service.error) if service.up else f"{service.name} is down ({service.error}). Run `fanline doctor`."
         for service in status.services
@@ -121,7 +127,7 @@ def _lane_problems(lanes: list[LaneStatus]) -> Iterator[str]:
 
 
 class StatusMonitor:
-    """Keeps its connections between measurements. A worker lends it its own pool."""
+    """Measures the pipeline, keeping its connections between measurements. A worker passes in its own pool."""
 
     def __init__(self, settings: Settings, postgres: PostgresStore | None = None) -> None:
         for name in ("postgres_url", "kafka_brokers"):
@@ -206,7 +212,10 @@ class StatusMonitor:
             status.capture_fault = str(fault)
 
     async def _heartbeat_age(self, broker: Broker) -> float | None:
-        """From its commit, since a connector that is far behind delivers old heartbeats all the time."""
+        """Return the seconds since the newest heartbeat was committed in Postgres.
+
+        Its arrival time would mislead, since a connector that is far behind delivers old heartbeats all the time.
+        """
         record = await newest(broker, TopicNames(self._settings).heartbeat)
         if record is None:
             return None

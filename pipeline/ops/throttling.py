@@ -1,4 +1,4 @@
-"""Holding a long job to a rate."""
+"""Slowing a long job down: to a fixed rate, and while live traffic, which shares Postgres and Redis, is late."""
 
 import asyncio
 import time
@@ -13,7 +13,7 @@ _CHECK_SECONDS = 1  # how often it looks at the urgent lanes, and how late they 
 
 
 class RateLimit:
-    """Time lost to a stall is not made up for with a burst."""
+    """Spaces work out to a rate. Time lost to a stall is not made up for with a burst."""
 
     def __init__(self, per_second: int | None) -> None:
         self._each = 1 / per_second if per_second else 0.0
@@ -27,13 +27,18 @@ class RateLimit:
 
 
 class Backpressure:
+    """Holds a job back while the lanes of ordinary posts are late."""
+
     def __init__(self, settings: Settings, state: StateTable, broker: Broker) -> None:
         self._settings, self._state, self._broker = settings, state, broker
         self._clear_until = 0.0
         self._checking = asyncio.Lock()
 
     async def wait_for_live_traffic(self) -> None:
-        """Returns once ordinary posts are on time. A lane that is paused or has no worker gains nothing from a wait."""
+        """Wait until ordinary posts are on time.
+
+        A lane that is paused or has no worker is ignored, since waiting would not help it.
+        """
         async with self._checking:
             if time.monotonic() < self._clear_until:
                 return

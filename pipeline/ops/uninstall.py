@@ -24,7 +24,7 @@ _STEP_SECONDS = 30
 
 
 async def uninstall(settings: Settings, *, execute: bool) -> list[str]:
-    """Returns what there was to remove. A service that is down does not keep the others' parts."""
+    """Remove everything, or only list it, and return the list. One service being down does not stop the other steps."""
     for name in ("redis_url", "kafka_brokers"):
         settings.address(name)
     with closing(await open_admin(settings)) as db:
@@ -43,11 +43,13 @@ async def uninstall(settings: Settings, *, execute: bool) -> list[str]:
                 failures.append(str(error))
     if failures:
         done = f"Removed: {', '.join(parts)}. " if parts and execute else ""
-        raise FanlineError(f"{' '.join(failures)} {done}Run `fanline uninstall` again when that is mended.")
+        raise FanlineError(f"{' '.join(failures)} {done}Run `fanline uninstall` again when that is fixed.")
     return parts
 
 
 class _Removal:
+    """The steps of an uninstall. Each returns the parts that it removed, or would remove."""
+
     def __init__(self, settings: Settings, db: Database, execute: bool) -> None:
         self._settings, self._db, self._execute, self._name = settings, db, execute, settings.namespace
         self._connector_is_ours = False
@@ -75,7 +77,10 @@ class _Removal:
         return [f"replication slot {self._name}"]
 
     async def tables(self) -> list[str]:
-        """They stay while the slot does, as the proof of whose it is."""
+        """Drop the publication and the schema.
+
+        They stay for as long as the slot does, as proof that it is Fanline's.
+        """
         owns_capture = self._settings.cdc_slot != self._name
         slot_stays = self._execute and owns_capture and await find_slot(self._db, self._name)
         if slot_stays or not await provision.is_ours(self._db, self._name):

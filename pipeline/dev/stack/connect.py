@@ -19,7 +19,7 @@ class Connect(JvmService):
 
     @property
     def secrets(self) -> Path:
-        """The folder of the passwords that connectors name instead of holding. It is all that the provider may read."""
+        """The folder of password files that connectors refer to. The config provider may read nothing else."""
         return self.folder / "secrets"
 
     def launch(self) -> None:

@@ -31,7 +31,10 @@ def location() -> Path:
 
 
 def fetch(log: Path, progress: Progress) -> None:
-    """The folder appears whole or not at all, so an interrupted or concurrent fetch does no harm."""
+    """Download the jars unless they are cached.
+
+    The folder appears atomically, so an interrupted or concurrent fetch does no harm.
+    """
     target = location()
     if target.exists():
         return

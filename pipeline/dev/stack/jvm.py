@@ -1,4 +1,4 @@
-"""What the broker and Connect share: one class path, one set of flags, one file format."""
+"""The base of the Kafka and Connect services, which share a class path, JVM flags and the properties format."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -40,7 +40,7 @@ def _java() -> Path:
 
 
 def _escape(value: str) -> str:
-    """Java reads a properties file as Latin-1, with escapes in UTF-16."""
+    """Escape a value for a properties file, which Java reads as Latin-1 with UTF-16 escapes."""
     return "".join(
         char if " " <= char <= "~" and char != "\\" else _code_units(char.encode("utf-16-be")) for char in value
     )

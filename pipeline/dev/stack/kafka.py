@@ -21,7 +21,7 @@ class Kafka(JvmService):
         self.detach(self.java("kafka.Kafka", self.write_properties(self._settings("data"))))
 
     def is_ready(self) -> bool:
-        """Asked by hand, because a client library logs every refused connection as an error."""
+        """Send a raw metadata request. A client library would log every refused connection as an error."""
         try:
             with socket.create_connection((HOST, self.ports[0]), PROBE_SECONDS) as connection:
                 connection.sendall(_METADATA_REQUEST)

@@ -1,4 +1,4 @@
-"""What a stack decides once and keeps for life: its ports, its password and the shape of its Redis."""
+"""A stack's fixed choices, which are saved when it is created: its ports, its password and its kind of Redis."""
 
 import random
 import secrets
@@ -24,7 +24,8 @@ class Plan(msgspec.Struct, frozen=True):
     ports: dict[str, tuple[int, ...]]  # by service; clients use the first
 
     @classmethod
-    def draw(cls, redis_cluster: bool) -> Self:
+    def generate(cls, redis_cluster: bool) -> Self:
+        """Choose free ports and a random password."""
         redis = dict.fromkeys(CLUSTER_NODES, 2) if redis_cluster else {"redis": 1}
         needs = {"postgres": 1, **redis, "kafka": 2, "connect": 1}
         free = filter(port_is_free, _candidate_ports())
@@ -55,7 +56,7 @@ class Plan(msgspec.Struct, frozen=True):
         return f"{HOST}:{self.ports[service][0]}"
 
     def expand(self, service: str) -> tuple[str, ...]:
-        """The processes a name stands for: `redis` is every node of a cluster."""
+        """Return the processes that a service's name stands for. In a cluster, `redis` means every node."""
         if service == "redis" and self.redis_cluster:
             return CLUSTER_NODES
         if service not in self.ports:
@@ -84,7 +85,10 @@ def port_is_free(port: int) -> bool:
 
 
 def _candidate_ports() -> list[int]:
-    """Ephemeral ports come last: an outgoing connection could take one while its service is down."""
+    """Return ports in random order, ephemeral ones last.
+
+    An outgoing connection could take one of those while its service is down.
+    """
     try:
         low, high = map(int, Path("/proc/sys/net/ipv4/ip_local_port_range").read_text().split())
     except OSError:

@@ -41,12 +41,12 @@ class Postgres(Service):
         return subprocess.run(probe, capture_output=True, check=False).returncode == 0
 
     def abandon(self) -> None:
-        """A killed Postgres would leave its shared memory behind."""
+        """Stop Postgres cleanly, since a killed one would leave its shared memory behind."""
         self.ask_to_stop()
         self.finish_stopping()
 
-    def strays(self) -> list[psutil.Process]:
-        """Each child leads its own session, but carries this stack's random id in its title."""
+    def orphans(self) -> list[psutil.Process]:
+        """Find the server's children by the stack's id in their titles, since each leads its own session."""
         title = f"postgres: {self._cluster_name}: "
         return [
             process
@@ -60,7 +60,7 @@ class Postgres(Service):
 
     @cached_property
     def _bin(self) -> Path:
-        """The one on the PATH, or else the newest of Debian's, which are kept off it."""
+        """The folder of the Postgres programs: the one on the PATH, or else the newest that Debian has installed."""
         packaged = () if shutil.which("initdb") else Path("/usr/lib/postgresql").glob("*/bin/initdb")
         newest = max(packaged, key=lambda path: [*map(int, re.findall(r"\d+", str(path)))], default=None)
         return (newest or find_program("initdb", "postgresql").resolve()).parent
@@ -99,10 +99,10 @@ class Postgres(Service):
 
     @contextmanager
     def _as_owner(self) -> Iterator[tuple[partial[Command], Path]]:
-        """A maker of commands that run as the folder's owner, and the path by which they reach it.
+        """Yield a factory of commands that run as the folder's owner, and the path by which they reach the folder.
 
-        Under root the owner is another user, who may be barred from the folder's parents. A path
-        through an inherited descriptor leads to this one folder without crossing them.
+        Under root the owner is another user, who may be barred from the folder's parents. A path through an inherited
+        descriptor leads to this one folder without crossing them.
         """
         account = _account()
         if account is None or not _DESCRIPTORS.is_dir():
@@ -117,7 +117,7 @@ class Postgres(Service):
 
 
 def _account() -> tuple[int, int] | None:
-    """The user and group to drop to, since Postgres refuses to run as root."""
+    """Return the user and group to switch to under root, since Postgres refuses to run as root."""
     if os.geteuid() != 0:
         return None
     try:

@@ -1,4 +1,4 @@
-"""Remembers, recognises and ends processes that outlive the command that started them."""
+"""Managing background processes through pid files, so that they can outlive the command that started them."""
 
 import signal
 import threading
@@ -30,7 +30,7 @@ def record(pid: int, pid_file: Path) -> None:
 
 
 def recorded(pid_file: Path) -> psutil.Process | None:
-    """The recorded process, unless it has ended or its id now belongs to another."""
+    """Return the process in a pid file, unless it has ended or its id now belongs to another."""
     try:
         pid, started = pid_file.read_text().split()
         process = psutil.Process(int(pid))
@@ -41,7 +41,7 @@ def recorded(pid_file: Path) -> psutil.Process | None:
 
 
 def is_alive(process: psutil.Process) -> bool:
-    """A zombie counts as dead once its other threads, which hold its ports, have gone too."""
+    """Return whether a process runs. A zombie counts as dead only once its threads, which hold its ports, are gone."""
     try:
         return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
     except psutil.NoSuchProcess:
@@ -72,7 +72,7 @@ def wait_until(condition: Callable[[], bool], seconds: float) -> bool:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Hold SIGINT and SIGTERM until the block ends. A signal mask would pass to the children."""
+    """Defer SIGINT and SIGTERM until the block ends. A signal mask is not used, since children would inherit it."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -91,5 +91,5 @@ def uninterrupted() -> Iterator[None]:
 
 
 def _started(process: psutil.Process) -> float:
-    """Seconds from boot to the process's start, which setting the clock does not change."""
+    """Return a process's start time in seconds from boot, which setting the clock does not change."""
     return process.create_time() - psutil.boot_time()

@@ -40,7 +40,7 @@ class Command:
             )
 
     def run(self, log: Path, purpose: str) -> None:
-        """Run to the end. An interruption takes the program's children with it."""
+        """Run the program to its end. An interruption kills its children too."""
         with self.spawn(log) as process:
             try:
                 status = process.wait()
@@ -60,6 +60,7 @@ def find_program(name: str, package: str) -> Path:
 
 
 def failure(what: str, log: Path) -> FanlineError:
+    """Return an error that ends with the last lines of a log."""
     with log.open(errors="replace") as lines:
         tail = "".join(f"  {line}" for line in deque(lines, _TAIL_LINES))
     return FanlineError(f"{what}. The end of {log}:\n{tail.rstrip()}")

@@ -13,7 +13,7 @@ from pipeline.dev.stack.processes import wait_until
 from pipeline.dev.stack.programs import Command, failure, find_program
 from pipeline.dev.stack.service import PROBE_SECONDS, Progress, Service
 
-_SETTLE_SECONDS = 60
+_CLUSTER_SECONDS = 60
 _MASTERS = 3
 
 
@@ -66,15 +66,15 @@ class Redis(Service):
         }
 
 
-def settle_cluster(nodes: Sequence[Redis], directory: Path) -> None:
+def wait_for_cluster(nodes: Sequence[Redis], directory: Path) -> None:
     """Join the running nodes if they are new, and wait until every master has a replica in step."""
     formed = directory / "redis-cluster.formed"
     if not formed.exists():
         _form(nodes, directory / "redis-cluster.log")
         formed.touch()
-    if not wait_until(lambda: all(map(_is_settled, nodes)), _SETTLE_SECONDS):
-        unsettled = next((node for node in nodes if not _is_settled(node)), nodes[0])
-        raise failure(f"The Redis Cluster did not settle within {_SETTLE_SECONDS} s", unsettled.log)
+    if not wait_until(lambda: all(map(_is_in_sync, nodes)), _CLUSTER_SECONDS):
+        lagging = next((node for node in nodes if not _is_in_sync(node)), nodes[0])
+        raise failure(f"The Redis Cluster did not settle within {_CLUSTER_SECONDS} s", lagging.log)
 
 
 def _form(nodes: Sequence[Redis], log: Path) -> None:
@@ -85,7 +85,7 @@ def _form(nodes: Sequence[Redis], log: Path) -> None:
     Command(create, log.parent).run(log, "form the Redis Cluster")
 
 
-def _is_settled(node: Redis) -> bool:
+def _is_in_sync(node: Redis) -> bool:
     try:
         serving = "cluster_state:ok" in node.call("CLUSTER", "INFO")
         in_step = node.call("INFO", "replication").get("master_link_status", "up") == "up"

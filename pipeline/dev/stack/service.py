@@ -1,4 +1,4 @@
-"""The life of one service's process, and the steps each kind of service fills in."""
+"""The base class of the stack's services, which starts, stops and kills one server process."""
 
 import signal
 from abc import ABC, abstractmethod
@@ -41,8 +41,8 @@ class Service(ABC):
     def is_ready(self) -> bool:
         """Whether a client would be served now."""
 
-    def strays(self) -> list[psutil.Process]:
-        """Children that can outlive the main process."""
+    def orphans(self) -> list[psutil.Process]:
+        """Return the child processes that can outlive the main one."""
         return []
 
     def process(self) -> psutil.Process | None:
@@ -78,5 +78,5 @@ class Service(ABC):
     def kill(self) -> None:
         if process := self.process():
             processes.kill([process])
-        processes.kill(self.strays())
+        processes.kill(self.orphans())
         self._pid_file.unlink(missing_ok=True)

@@ -11,7 +11,7 @@ from pipeline.dev.stack.plan import CLUSTER_NODES, Plan
 from pipeline.dev.stack.postgres import Postgres
 from pipeline.dev.stack.processes import uninterrupted, wait_until
 from pipeline.dev.stack.programs import failure
-from pipeline.dev.stack.redis import Redis, settle_cluster
+from pipeline.dev.stack.redis import Redis, wait_for_cluster
 from pipeline.dev.stack.service import Progress, Service
 from pipeline.errors import FanlineError, UsageError
 
@@ -27,7 +27,7 @@ def _silent(message: str) -> None:
 
 
 class Stack:
-    """All state is in the folder, so any process can take over a stack that another started."""
+    """A local stack. All its state is in one folder, so any process can manage a stack that another started."""
 
     def __init__(self, directory: Path, kinds: Mapping[str, type[Service]] = _KINDS) -> None:
         self.directory = directory.resolve()
@@ -70,7 +70,7 @@ class Stack:
         self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         with self._lock():
             if not Plan.exists(self.directory):
-                plan = Plan.draw(redis_cluster)
+                plan = Plan.generate(redis_cluster)
                 if taken := [name for name in plan.ports if (self.directory / name).exists()]:
                     raise UsageError(f"{self.directory / taken[0]} is in the way. Choose another --dir.")
                 plan.save(self.directory)
@@ -98,7 +98,7 @@ class Stack:
             _await_ready(services, progress)
             if names & set(CLUSTER_NODES) and self.pids().keys() >= set(CLUSTER_NODES):
                 nodes = [node for node in self._services(["redis"]) if isinstance(node, Redis)]
-                settle_cluster(nodes, self.directory)
+                wait_for_cluster(nodes, self.directory)
         except BaseException:
             with uninterrupted():
                 for service in started:

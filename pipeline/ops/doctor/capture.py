@@ -37,7 +37,11 @@ async def check_connector(settings: Settings) -> list[Finding]:
 
 
 async def check_config(server: Server, layout: Layout, settings: Settings) -> list[Finding]:
-    """Only keys are named, since a value may be a secret. The connector may reach Postgres by its own address."""
+    """Compare the connector's configuration with the one that `init` makes.
+
+    Only keys are named, since a value may be a secret. The address is not compared, since the connector may reach
+    Postgres by another one.
+    """
     actual = None
     if settings.connect_url and settings.cdc_slot is None:
         with suppress(FanlineError):  # `check_connector` reports it
@@ -55,7 +59,7 @@ async def check_config(server: Server, layout: Layout, settings: Settings) -> li
 
 
 async def check_heartbeat(db: Database, layout: Layout, settings: Settings, heartbeat_timeout: float) -> list[Finding]:
-    """A connector can say RUNNING while it is blocked, so a row is written and looked for in Kafka."""
+    """Write a heartbeat and look for it in Kafka, because a connector can report RUNNING while it is blocked."""
     if not await is_ours(db, settings.namespace):
         return []
     state, found = StateTable(db, settings.namespace, layout.rules), []
@@ -89,7 +93,7 @@ async def _check_flow(db: Database, state: StateTable, settings: Settings, heart
 
 
 async def _latest_heartbeats(broker: Broker, settings: Settings) -> list[datetime]:
-    """By Postgres's clock, since a connector that is far behind delivers heartbeats too, but old ones."""
+    """Return when Postgres wrote the latest delivered heartbeats. A connector that is far behind delivers old ones."""
     beats = []
     for change in await check_records(broker, [TopicNames(settings).heartbeat]):
         with suppress(ValueError):

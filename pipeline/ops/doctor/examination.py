@@ -1,4 +1,4 @@
-"""Running every check that can run. A service that is down is one finding, and the rest go on."""
+"""Runs all of doctor's checks. A service that is down becomes one finding, and the other checks go on."""
 
 import asyncio
 from collections.abc import Awaitable
@@ -16,7 +16,7 @@ _SERVICE_SECONDS = 20
 
 
 async def examine(settings: Settings, heartbeat_timeout: float = 10) -> Diagnosis:
-    """`heartbeat_timeout` is how long a heartbeat may take to reach Kafka."""
+    """Run every check. `heartbeat_timeout` is how many seconds a heartbeat may take to reach Kafka."""
     for name in ("postgres_url", "redis_url", "kafka_brokers"):
         settings.address(name)
     groups = await asyncio.gather(
@@ -52,6 +52,7 @@ async def _database(settings: Settings, heartbeat_timeout: float) -> list[Findin
 
 
 async def _run_check(check: str, work: Awaitable[list[Finding]], seconds: float = _SERVICE_SECONDS) -> list[Finding]:
+    """Run one check, and turn its failure or timeout into a finding."""
     try:
         return await asyncio.wait_for(work, seconds)
     except FanlineError as error:

@@ -1,4 +1,4 @@
-"""What a check finds."""
+"""The results of doctor's checks."""
 
 import re
 from collections.abc import Iterable
@@ -12,7 +12,11 @@ _SQL = re.compile(r"(ALTER|CREATE|DROP|GRANT|REVOKE|SELECT) ")
 
 
 class Finding(msgspec.Struct, frozen=True):
-    """A problem makes feeds wrong, late or costly, or endangers the database. A warning is a trade to know of."""
+    """The result of one check.
+
+    A problem makes feeds wrong, late or costly, or endangers the database, and a warning is a trade-off that the
+    operator should know of.
+    """
 
     check: str
     level: Literal["ok", "warning", "problem"]
@@ -21,6 +25,8 @@ class Finding(msgspec.Struct, frozen=True):
 
 
 class Diagnosis(msgspec.Struct, frozen=True):
+    """The report of `fanline doctor`."""
+
     checks: list[Finding]
 
     @property
@@ -48,7 +54,7 @@ def problem(check: str, detail: str, *fixes: str) -> Finding:
 
 
 def or_ok(found: Iterable[Finding], check: str, detail: str) -> list[Finding]:
-    """The faults that were found, or else one line to say that all is well."""
+    """Return the findings, or one `ok` finding if there are none."""
     return list(found) or [ok(check, detail)]
 
 

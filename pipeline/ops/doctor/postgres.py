@@ -44,7 +44,10 @@ async def _check_wal_limit(db: Database, server: Server, settings: Settings) -> 
 
 
 def _check_failover(slot: slots.Slot, standbys: slots.Standbys, settings: Settings) -> list[Finding]:
-    """A primary cannot see its standbys' settings, so this goes by the signs of them."""
+    """Check that the slot would survive a failover.
+
+    A primary cannot see its standbys' settings, so this infers them from their slots.
+    """
     has_standbys = bool(standbys.slots or standbys.without_slot)
     if slot.failover is None:
         detail = f"before Postgres {slots.FAILOVER_VERSION} a failover loses the slot, which must then be made again"

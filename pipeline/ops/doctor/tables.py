@@ -63,7 +63,10 @@ async def _connector_mistakes(db: Database, settings: Settings) -> list[Mistake]
 
 
 async def _check_adoption(db: Database, layout: Layout, namespace: str) -> Finding:
-    """The fix is never `init --adopt`, since it may be this settings file that is wrong."""
+    """Compare the mapping with the adopted one.
+
+    It never advises `init --adopt`, since this settings file may be the wrong one.
+    """
     detail = ""
     try:
         adopted = await adoption.adopted(db, namespace)

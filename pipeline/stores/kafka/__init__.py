@@ -1,0 +1,1 @@
+"""Access to Kafka through aiokafka: topic names, provisioning, producing, and reading outside a consumer group."""

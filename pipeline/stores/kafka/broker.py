@@ -1,4 +1,4 @@
-"""A connection to Kafka: where topics' partitions start and end, and reading ranges of them outside any group."""
+"""Inspecting Kafka's topics: their partitions, offsets and settings, and ranges of their records."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -21,17 +21,20 @@ _LATEST = 4  # offsets of each partition: enough to pass a tombstone and a trans
 
 
 class Broker:
+    """A connection to the cluster, with an admin client and a consumer that belongs to no group."""
+
     def __init__(self, settings: Settings, admin: AIOKafkaAdminClient, consumer: Consumer) -> None:
         self.settings, self.admin, self._consumer = settings, admin, consumer
 
     async def partitions(self, topics: Iterable[str]) -> dict[str, int]:
-        """How many partitions each of these topics has, for those that exist."""
+        """Return the partition count of each of these topics that exists."""
         with translate_errors():
             described = await self.admin.describe_topics()  # naming a topic could create it
         wanted = set(topics)
         return {each["topic"]: len(each["partitions"]) for each in described if each["topic"] in wanted}
 
     async def partitions_of(self, topics: Iterable[str]) -> list[TopicPartition]:
+        """Return every partition of these topics, or raise an error if one of the topics is missing."""
         wanted = list(topics)
         counts = await self.partitions(wanted)
         if missing := [topic for topic in wanted if topic not in counts]:
@@ -52,19 +55,19 @@ class Broker:
             return dict(await self._consumer.end_offsets(partitions))
 
     async def offsets_at(self, at_ms: int, ends: Offsets) -> Offsets:
-        """Where each partition's records from that time on begin. With none so late, that is its end."""
+        """Return each partition's first offset at or after a time, or its end if it has no such record."""
         with translate_errors():
             found = await self._consumer.offsets_for_times(dict.fromkeys(ends, max(0, at_ms)))
         return {each: min(found[each].offset, end) if found[each] else end for each, end in ends.items()}
 
     async def firsts(self, starts: Offsets, ends: Offsets) -> dict[TopicPartition, Record]:
-        """The first record from `starts` on, in each partition that has one."""
+        """Return the first record at or after `starts` in each partition that has one."""
         near = {each: min(ends[each], start + MAX_CONSECUTIVE_MARKERS) for each, start in starts.items()}
         records = [record async for batch in self.read(starts, near) for record in batch]
         return {partition_of(record): record for record in reversed(records)}
 
     async def read(self, starts: Offsets, ends: Offsets, limit: int = 500) -> AsyncGenerator[list[Record], None]:
-        """Batches of the records from `starts` up to `ends`."""
+        """Yield the records from `starts` up to `ends`, in batches of at most `limit`."""
         left = {partition for partition, start in starts.items() if start < ends[partition]}
         if not left:
             return
@@ -115,6 +118,8 @@ async def open_consumer(settings: Settings, group: str | None = None) -> AsyncIt
 
 
 class TopicFacts(NamedTuple):
+    """A topic's partition count, lowest replica count, and cleanup settings."""
+
     partitions: int
     copies: int
     config: dict[str, str]
@@ -126,7 +131,7 @@ async def topic_names(broker: Broker) -> list[str]:
 
 
 async def describe_topics(broker: Broker, topics: Iterable[str]) -> dict[str, TopicFacts]:
-    """Topics that do not exist are left out."""
+    """Describe each of these topics that exists."""
     existing = list(await broker.partitions(topics))
     if not existing:
         return {}
@@ -146,18 +151,20 @@ async def describe_topics(broker: Broker, topics: Iterable[str]) -> dict[str, To
 
 
 async def latest_records(broker: Broker, topics: Iterable[str]) -> list[Record]:
+    """Return the last few records of every partition of these topics."""
     starts, ends = await bounds(broker, topics)
     lasts = {each: max(starts[each], end - _LATEST) for each, end in ends.items()}
     return [record async for batch in broker.read(lasts, ends) for record in batch]
 
 
 async def bounds(broker: Broker, topics: Iterable[str]) -> tuple[Offsets, Offsets]:
-    """The starts and ends of all that these topics hold."""
+    """Return the start and end offsets of every partition of these topics."""
     partitions = await broker.partitions_of(topics)
     return await broker.starts(partitions), await broker.ends(partitions)
 
 
 async def newest(broker: Broker, topic: str) -> Record | None:
+    """Return the topic's record with the latest timestamp, or None if the topic is empty."""
     starts, ends = await bounds(broker, [topic])
     near = {each: max(start, ends[each] - MAX_CONSECUTIVE_MARKERS) for each, start in starts.items()}
     records = [record async for batch in broker.read(near, ends) for record in batch]

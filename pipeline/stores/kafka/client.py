@@ -1,4 +1,4 @@
-"""What every Kafka client of ours shares: its connection options, and what its errors mean."""
+"""What all of Fanline's Kafka clients share: their connection options, and the translation of their errors."""
 
 import asyncio
 import ssl
@@ -40,7 +40,7 @@ _TRANSIENT = (
     errors.UnknownProducerId,
     errors.UnrecognizedBrokerVersion,
 )
-_OWN_FAULT = (
+_OUR_BUGS = (
     errors.IllegalArgumentError,
     errors.IllegalStateError,
     errors.InvalidFetchRequestError,
@@ -65,11 +65,13 @@ _ADVICE: tuple[tuple[type[Exception], str], ...] = (
     (errors.IllegalSaslStateError, "does not use SASL on this port. Check FANLINE_KAFKA_SASL_MECHANISM."),
     (ConnectionRefusedError, "refuses connections. Check that it runs, and FANLINE_KAFKA_BROKERS."),
 )
-_LASTING = tuple(cause for cause, _ in _ADVICE if cause is not ConnectionRefusedError)
+_PERMANENT = tuple(cause for cause, _ in _ADVICE if cause is not ConnectionRefusedError)
 _SECURITY = "Check FANLINE_KAFKA_BROKERS, FANLINE_KAFKA_TLS and FANLINE_KAFKA_SASL_MECHANISM."
 
 
 class Record(Protocol):
+    """The fields of a consumed record that Fanline uses."""
+
     topic: str
     partition: int
     offset: int
@@ -80,7 +82,7 @@ class Record(Protocol):
 
 
 class _Password(str):
-    """Keeps it out of the repr of whatever holds the options."""
+    """A string whose repr is masked, so that printing the options does not reveal it."""
 
     def __repr__(self) -> str:
         return "'********'"
@@ -106,6 +108,7 @@ def client_options(settings: Settings) -> dict[str, Any]:
 
 @contextmanager
 def translate_errors() -> Iterator[None]:
+    """Turn aiokafka's errors into Fanline's, whose class says how to react."""
     try:
         yield
     except (errors.KafkaError, OSError) as error:
@@ -116,17 +119,20 @@ def _translate(error: Exception) -> FanlineError:
     message = f"Kafka: {str(error) or type(error).__name__}"
     if isinstance(error, ssl.SSLCertVerificationError):
         return Refused(f"{message}. Check FANLINE_KAFKA_CA_FILE.", "kafka")
-    # A bare KafkaError is how aiokafka reports that one of its own tasks has ended, which a new client mends.
+    # A bare KafkaError is how aiokafka reports that one of its own tasks has ended, which a new client fixes.
     if isinstance(error, _TRANSIENT) or type(error) is errors.KafkaError or getattr(error, "retriable", False):
         return Unavailable(message, "kafka")
-    if isinstance(error, _OWN_FAULT):
+    if isinstance(error, _OUR_BUGS):
         return InternalError(f"{message}. This is a bug in Fanline", "kafka")
     return Refused(f"{message}. Check the ACLs and the settings of the brokers and topics.", "kafka")
 
 
 @asynccontextmanager
 async def explain_connection_errors(settings: Settings) -> AsyncIterator[None]:
-    """Goes round the start of a client."""
+    """Wrap the start of a client, and say why no broker took the connection.
+
+    aiokafka only logs the cause, and raises "Unable to bootstrap".
+    """
     try:
         yield
     except errors.KafkaConnectionError as error:
@@ -137,6 +143,7 @@ async def explain_connection_errors(settings: Settings) -> AsyncIterator[None]:
 
 
 async def _reason(settings: Settings, host: str, port: int) -> Unavailable:
+    """Connect to one broker, and return an error that says what went wrong."""
     options = client_options(settings) | {"request_timeout_ms": _PROBE_MS}
     del options["bootstrap_servers"], options["metadata_max_age_ms"]
     kind = Unavailable
@@ -146,5 +153,5 @@ async def _reason(settings: Settings, host: str, port: int) -> Unavailable:
     except (errors.KafkaError, OSError) as error:
         known = (text for cause, text in _ADVICE if isinstance(error, cause))
         advice = next(known, f"does not answer ({{}}). {_SECURITY}").format(str(error) or type(error).__name__)
-        kind = Refused if isinstance(error, _LASTING) else Unavailable
+        kind = Refused if isinstance(error, _PERMANENT) else Unavailable
     return kind(f"Kafka at {host}:{port} {advice}", "kafka")

@@ -1,4 +1,4 @@
-"""Consumer groups, seen from outside: their members and their committed offsets."""
+"""Consumer groups as the broker reports them: their members, committed offsets and backlog."""
 
 import time
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ async def count_members(broker: Broker, group: str) -> int:
 
 
 async def committed(broker: Broker, group: str, partitions: list[TopicPartition]) -> Offsets:
-    """Partitions without a commit are left out."""
+    """Return a group's committed offsets. Partitions without a commit are left out."""
     with translate_errors():
         offsets = await broker.admin.list_consumer_group_offsets(group, partitions=partitions)
     if len(offsets) < len(partitions):  # aiokafka ignores an error that concerns the whole group
@@ -40,7 +40,7 @@ async def commit(broker: Broker, group: str, offsets: Offsets) -> None:
 
 
 async def delete_groups(broker: Broker, groups: Iterable[str]) -> None:
-    """A group that still has members stays."""
+    """Delete these consumer groups, except any that still has members."""
     admin = broker.admin
     with translate_errors():
         for group in set(groups) & {name for name, *_ in await admin.list_consumer_groups()}:
@@ -48,7 +48,7 @@ async def delete_groups(broker: Broker, groups: Iterable[str]) -> None:
 
 
 class Backlog(NamedTuple):
-    """`age` is that of the oldest unprocessed record, in seconds, and 0 with none."""
+    """A group's unprocessed records, the age in seconds of the oldest (0 if there is none), and its members."""
 
     records: int
     age: float
@@ -56,7 +56,10 @@ class Backlog(NamedTuple):
 
 
 async def backlogs(broker: Broker, topics_by_group: dict[str, tuple[str, ...]]) -> dict[str, Backlog]:
-    """The ends are taken first, so that a record which came and went meanwhile is not counted."""
+    """Return each group's backlog.
+
+    End offsets are read first, so a record that came and went meanwhile is not counted.
+    """
     partitions = await broker.partitions_of(topic for topics in topics_by_group.values() for topic in topics)
     ends, next_up = await broker.ends(partitions), await broker.starts(partitions)
     owned = {group: [each for each in partitions if each.topic in topics] for group, topics in topics_by_group.items()}
@@ -75,4 +78,5 @@ async def backlogs(broker: Broker, topics_by_group: dict[str, tuple[str, ...]]) 
 
 
 def age_of(at_ms: int) -> float:
+    """Return the seconds since a time in Unix milliseconds."""
     return round(max(0.0, time.time() - at_ms / 1000), 3)

@@ -21,6 +21,8 @@ Table = tuple[str, str]  # a schema and a name
 
 
 class TopicSpec(NamedTuple):
+    """A topic as `init` creates it."""
+
     name: str
     partitions: int
     config: dict[str, str]
@@ -31,18 +33,20 @@ class TopicSpec(NamedTuple):
 
 
 class TopicNames:
+    """The full topic names for one namespace and mapping."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         namespace = settings.namespace
         self.prefix = settings.cdc_topic_prefix or f"{namespace}.cdc"
         mapped = [(each.schema_name, each.table) for each in (settings.mapping.posts, settings.mapping.follows)]
         tables = [*mapped, (namespace, "modes"), (namespace, "heartbeat")]
-        self._topics = {table: self._usual(table) for table in tables}
+        self._topics = {table: self._default_name(table) for table in tables}
         # Kafka refuses a topic that differs from another only in a dot for an underscore.
         uses = Counter(topic.replace(".", "_") for topic in self._topics.values())
         self._colliding = [table for table in mapped if uses[self._topics[table].replace(".", "_")] > 1]
         if settings.cdc_topic_prefix is None:
-            self._topics |= {table: f"{self._usual(table)}-{_digest(table)}" for table in self._colliding}
+            self._topics |= {table: f"{self._default_name(table)}-{_digest(table)}" for table in self._colliding}
         self.posts, self.follows, self.modes, self.heartbeat = (self._topics[table] for table in tables)
         self.connector_heartbeat_prefix = f"{namespace}.heartbeat"
 
@@ -50,17 +54,17 @@ class TopicNames:
         return topic.under(self._settings.namespace)
 
     def specs(self) -> list[TopicSpec]:
-        """A team's own Debezium keeps its topics for the application's tables to itself."""
+        """Return the topics that `init` creates. An external connector has its own for the application's tables."""
         settings = self._settings
-        usual = _kept(settings.retention_hours)
+        usual = _retention(settings.retention_hours)
         specs = {self.own(topic): (settings.partitions, usual) for topic in Topic}
         specs[self.own(Topic.STANDINGS)] = (settings.partitions, {"cleanup.policy": "compact"})
-        dead_letters = _kept(max(settings.retention_hours, _DEAD_LETTER_HOURS))
+        dead_letters = _retention(max(settings.retention_hours, _DEAD_LETTER_HOURS))
         specs[self.own(Topic.DEAD_LETTERS)] = (1, dead_letters | _LARGE)
-        specs |= {self.modes: (1, usual), self.heartbeat: (1, _kept(_HEARTBEAT_HOURS))}
+        specs |= {self.modes: (1, usual), self.heartbeat: (1, _retention(_HEARTBEAT_HOURS))}
         if settings.cdc_topic_prefix is None:
             specs |= dict.fromkeys([self.posts, self.follows], (settings.partitions, usual | _LARGE))
-            specs[f"{self.connector_heartbeat_prefix}.{self.prefix}"] = (1, _kept(_HEARTBEAT_HOURS))
+            specs[f"{self.connector_heartbeat_prefix}.{self.prefix}"] = (1, _retention(_HEARTBEAT_HOURS))
         return [TopicSpec(name, *spec) for name, spec in specs.items()]
 
     def is_ours(self, topic: str) -> bool:
@@ -75,19 +79,20 @@ class TopicNames:
         if not self._colliding:
             return
         tables = " and ".join(f'"{schema}"."{name}"' for schema, name in self._colliding)
-        fault = f"Debezium gives {tables} the topic name of another captured table, {self._usual(self._colliding[0])}."
+        taken = self._default_name(self._colliding[0])
+        fault = f"Debezium gives {tables} the topic name of another captured table, {taken}."
         if len(self.routes()) < len(self._topics):
             raise UsageError(f"{fault} Rename a table.")
         if self._settings.cdc_topic_prefix:
             raise UsageError(f"{fault} Rename a table, or unset cdc_topic_prefix and cdc_slot to use our connector.")
 
     def routes(self) -> dict[str, str]:
-        """If tables collide, map the names that Debezium gives when it escapes them to the topics. Otherwise none."""
+        """Map the escaped names that Debezium gives to the tables' topics. It is empty unless tables collide."""
         if not self._colliding:
             return {}
         return {_escaped(".".join((self.prefix, *table))): name for table, name in self._topics.items()}
 
-    def _usual(self, table: Table) -> str:
+    def _default_name(self, table: Table) -> str:
         name = _code_units(".".join((self.prefix, *table)))
         return re.sub(r"[^A-Za-z0-9._-]", "_", name)[:_MAX_TOPIC_LENGTH]
 
@@ -107,5 +112,5 @@ def _digest(table: Table) -> str:
     return hashlib.sha256("\0".join(table).encode()).hexdigest()[:8]
 
 
-def _kept(hours: int) -> dict[str, str]:
+def _retention(hours: int) -> dict[str, str]:
     return {"cleanup.policy": "delete", "retention.ms": str(hours * 3_600_000)}

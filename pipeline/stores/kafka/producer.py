@@ -1,4 +1,4 @@
-"""Sending records, and returning only when the broker has them all."""
+"""Producing records to Kafka, and waiting until the broker has acknowledged them all."""
 
 import asyncio
 import random
@@ -24,11 +24,16 @@ _hash = lru_cache(4096)(murmur2)
 
 
 class Sender(Protocol):
+    """Where a stage sends its output: Kafka in a worker, or the next stage in a replay."""
+
     async def send(self, records: Sequence[Outgoing]) -> None: ...
 
 
 class Producer:
-    """An idempotent producer does not recover from every error, so any failure starts a new one."""
+    """An idempotent producer that connects on first use.
+
+    aiokafka's does not recover from every error, so it is replaced after any failure.
+    """
 
     def __init__(self, settings: Settings, *, compressing: bool = False) -> None:
         self._settings, self._compressing = settings, compressing
@@ -65,7 +70,7 @@ class Producer:
             await stop_producer(producer)
 
     async def _send_compressed(self, records: Sequence[tuple[str, Outgoing]]) -> None:
-        """A dead letter that arrived compressed can be larger than any topic takes."""
+        """Send with gzip. A dead letter that arrived compressed can otherwise be larger than any topic accepts."""
         compressing = Producer(self._settings, compressing=True)
         try:
             await compressing.send_to(records)
@@ -93,7 +98,11 @@ class Producer:
 async def _into_batches(
     producer: AIOKafkaProducer, records: Sequence[tuple[str, Outgoing]]
 ) -> list[tuple[str, int, Any]]:
-    """Topic, partition and batch, in the order of sending. Keys go where Java's producer puts them; no key, in turn."""
+    """Pack records into (topic, partition, batch) triples, in the order of sending.
+
+    aiokafka's own `send` costs several times as much for each record. A keyed record goes to the partition that Java's
+    producer would choose, and the others go round robin.
+    """
     counts = {topic: await _partition_count(producer, topic) for topic in {topic for topic, _ in records}}
     batches = []
     filling: dict[tuple[str, int], Any] = {}

@@ -1,4 +1,7 @@
-"""Creating, growing and deleting topics. Kafka's controller answers before brokers show a change, so each waits."""
+"""Creating, configuring and deleting topics.
+
+Kafka's controller answers before the brokers show a change, so creation and deletion wait for them.
+"""
 
 import asyncio
 from collections.abc import Callable, Collection, Iterable
@@ -20,7 +23,7 @@ _SET_ON_THE_TOPIC = 1  # Kafka's ConfigSource
 
 
 async def replication(broker: Broker) -> int:
-    """The setting, or else three replicas where there are brokers enough."""
+    """Return the replication factor for new topics: the setting, or else three if there are enough brokers."""
     with translate_errors():
         return broker.settings.replication or min(_REPLICAS, len((await broker.admin.describe_cluster())["brokers"]))
 
@@ -50,7 +53,7 @@ async def create_topics(broker: Broker, specs: Iterable[TopicSpec]) -> None:
 
 
 async def delete_topics(broker: Broker, topics: list[str]) -> None:
-    """Groups lose their offsets with the topics."""
+    """Delete topics, and with them every group's offsets on them."""
     with translate_errors():
         for name, code in (await broker.admin.delete_topics(topics)).topic_error_codes if topics else ():
             if code:
@@ -137,7 +140,7 @@ async def update_configs(admin: AIOKafkaAdminClient, specs: Iterable[TopicSpec],
 
 
 async def own_configs(admin: AIOKafkaAdminClient, topics: list[str]) -> dict[str, dict[str, str]]:
-    """What is set on each topic itself, rather than on the broker."""
+    """Return the settings that are set on each topic itself, rather than on the broker."""
     (response,) = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, name) for name in topics])
     configs = {}
     for code, message, _, name, entries in response.resources:

@@ -12,11 +12,14 @@ from pipeline.stores.kafka.client import Record, client_options, translate_error
 from schemas.topics import Topic
 
 _MAX_RECORDS = 500
-_LOOK_AROUND_MS = 5000
+_POLL_MS = 5000
 
 
 class Tail:
-    """`offsets` holds the next offset of each partition. Falling behind retention is an error, never a skip."""
+    """Follows a topic, keeping each partition's next offset in `offsets`.
+
+    Falling behind retention raises an error, so no record is silently skipped.
+    """
 
     def __init__(self, broker: Broker, consumer: Consumer, topic: str, offsets: Offsets) -> None:
         self.broker, self.topic, self.offsets = broker, topic, offsets
@@ -24,14 +27,14 @@ class Tail:
         self._assign()
 
     async def next(self) -> list[Record]:
-        """Waits for at least one record."""
+        """Wait for at least one record, and return those that have arrived."""
         with translate_errors():
             while True:
                 known = {TopicPartition(self.topic, n) for n in self._consumer.partitions_for_topic(self.topic) or ()}
                 if added := known - self.offsets.keys():
                     self.offsets |= dict.fromkeys(added, 0)
                     self._assign()
-                if fetched := await self._consumer.getmany(timeout_ms=_LOOK_AROUND_MS, max_records=_MAX_RECORDS):
+                if fetched := await self._consumer.getmany(timeout_ms=_POLL_MS, max_records=_MAX_RECORDS):
                     self.offsets |= {partition: records[-1].offset + 1 for partition, records in fetched.items()}
                     return [record for records in fetched.values() for record in records]
 

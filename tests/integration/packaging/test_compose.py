@@ -154,7 +154,7 @@ def test_kafka_and_debezium_are_the_local_stacks(services, tmp_path):
         settings = {key.lower().removeprefix(f"{name}_").replace("_", "."): value for key, value in given}
         return {key for key, value in settings.items() if value != str(local.get(key))}
 
-    plan = Plan.draw(redis_cluster=False)
+    plan = Plan.generate(redis_cluster=False)
     connect = differences("connect", Connect("connect", tmp_path, plan)._settings())
     assert {key for key in connect if "providers" not in key} == {"bootstrap.servers", "postgres.password"}
     places = {"listeners", "advertised.listeners", "listener.security.protocol.map", "controller.quorum.voters"}

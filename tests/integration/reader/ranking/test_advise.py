@@ -100,6 +100,6 @@ async def test_the_command_says_what_to_set_or_why_nothing_fits(graph):
     (marked,) = [line for line in result.out.splitlines() if "<- recommended" in line]
     assert result.code == 0 and marked.split()[0] == "2,000" and "FANLINE_PUSH_BELOW=1600" in result.out
     result = await graph.fanline("advise", "--insert-rate", 1)
-    assert result.code == 1 and "No line keeps the deadline" in result.out
+    assert result.code == 1 and "No threshold keeps the deadline" in result.out
     result = await graph.fanline("advise", "--plot", "lines.txt")
     assert result.code == 2 and ".png" in result.err

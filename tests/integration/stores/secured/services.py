@@ -147,7 +147,7 @@ class SecuredStack(Stack):
     def __init__(self, directory):
         kinds = {"connect": SecuredConnect, "postgres": SecuredPostgres, "redis": SecuredRedis}
         super().__init__(directory, kinds | dict.fromkeys(["kafka", *EXTRA_BROKERS], SecuredKafka))
-        plan = Plan.draw(redis_cluster=True)  # for its spare ports
+        plan = Plan.generate(redis_cluster=True)  # for its spare ports
         spare = iter(port for name, ports in plan.ports.items() if name.startswith("redis") for port in ports)
         ports = {name: plan.ports[name] for name in ("postgres", "kafka", "connect")}
         ports |= {name: (next(spare), next(spare)) for name in EXTRA_BROKERS}
