@@ -15,13 +15,13 @@ _HIDDEN = """u.suspended_at IS NULL
   AND NOT EXISTS (SELECT FROM blocks b WHERE b.blocker_id = f.followee_id AND b.blocked_id = $1)
   AND NOT EXISTS (SELECT FROM mutes m WHERE m.muter_id = $1 AND m.muted_id = f.followee_id
                   AND (m.expires_at IS NULL OR m.expires_at > now()))"""
-_STANDS = "p.deleted_at IS NULL AND NOT p.is_private AND p.created_at <= now()"
+_IS_SHOWN = "p.deleted_at IS NULL AND NOT p.is_private AND p.created_at <= now()"
 
 _PLAIN = f"""
 SELECT p.*, u.handle FROM posts p
 JOIN follows f ON f.followee_id = p.author_id AND f.follower_id = $1
 JOIN users u ON u.id = p.author_id
-WHERE {_STANDS} AND {_HIDDEN}
+WHERE {_IS_SHOWN} AND {_HIDDEN}
 ORDER BY p.created_at DESC, p.id DESC LIMIT 20"""
 
 # Each followed account gives at most a page of ids from a covering index. Only the 20 winners are fetched.
@@ -32,7 +32,7 @@ SELECT p.*, newest.handle FROM (
     SELECT p.id, u.handle FROM follows f
     JOIN users u ON u.id = f.followee_id
     CROSS JOIN LATERAL (
-        SELECT p.id, p.created_at FROM posts p WHERE p.author_id = f.followee_id AND {_STANDS}
+        SELECT p.id, p.created_at FROM posts p WHERE p.author_id = f.followee_id AND {_IS_SHOWN}
         ORDER BY p.created_at DESC, p.id DESC LIMIT 20
     ) p
     WHERE f.follower_id = $1 AND {_HIDDEN}

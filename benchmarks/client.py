@@ -14,7 +14,7 @@ class Client(asyncio.Protocol):
         self._transport, self._received = transport, b""
 
     def get(self, path):
-        """A future for the body. Any status but 200 is an error."""
+        """Send a request, and return a future for the body. Any status but 200 is an error."""
         self._answer = asyncio.get_running_loop().create_future()
         self._transport.write(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
         return self._answer

@@ -1,4 +1,4 @@
-"""Which processes the cores went to."""
+"""Measures how much CPU each process uses during a benchmark."""
 
 import time
 from contextlib import suppress
@@ -23,7 +23,7 @@ class CpuMeter:
         return mine | {name: of(psutil.Process(pid)) for name, pid in self._pids.items()}
 
     def shares(self):
-        """Percent of one core since the meter was made, largest first."""
+        """Return each process's percentage of one core since the meter was made, largest first."""
         elapsed = time.perf_counter() - self._started
         used = {name: (seconds - self._before[name]) / elapsed for name, seconds in self._seconds().items()}
         return ", ".join(f"{name} {share:.0%}" for name, share in sorted(used.items(), key=lambda each: -each[1]))

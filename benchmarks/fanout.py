@@ -1,4 +1,4 @@
-"""Commit to feed beside the textbook recipe, the bytes that a full feed takes, and the mixed peak."""
+"""Fan-out throughput beside the textbook recipe, the memory of a full feed, and the mixed peak load."""
 
 from benchmarks import peak
 from benchmarks.cpu import CpuMeter
@@ -14,7 +14,10 @@ GOALS = {10_000: "6x", 200: "4x"}
 
 
 def _follows(first, authors, audience):
-    """Each author has a run of a shuffled ring of the readers, so that every reader has as many follows."""
+    """Return SQL for the follows.
+
+    Each author gets a stretch of a shuffled ring of readers, so all readers follow equally many.
+    """
     return f"""INSERT INTO follows
         SELECT ((a * {audience} + n)::int8 * 7919 + a * {audience} / {READERS}) % {READERS} + 1, {first} + a
         FROM generate_series(0, {authors - 1}) a, generate_series(0, {audience - 1}) n
@@ -27,7 +30,7 @@ async def audiences_of(site, authors):
 
 
 def graph():
-    """The authors of each size of audience, and the SQL that loads them."""
+    """Return the authors of each audience size, and the SQL that loads them."""
     authors, load = {}, ""
     for audience in GOALS:
         first = READERS + 1 + sum(map(len, authors.values()))
@@ -37,14 +40,14 @@ def graph():
 
 
 async def _script_alone(site, audiences):
-    """Inserts a second with no pipeline before Redis. The entries are of no post, so this comes last."""
+    """Measure inserts per second with no pipeline in front of Redis. It writes fake entries, so it must run last."""
     codec, now = site.postgres.queries.layout.entries, await site.postgres.db.value("SELECT now()")
     jobs = [[Addition(Kind.FEED, some, codec.encode(now + n, n), True)] for n, some in enumerate(audiences * 2)]
     return 2 * sum(map(len, audiences)) / await timed(for_each(jobs, site.cache.writes.push, 4))
 
 
 async def _turn(bench, site, recipe, authors, audiences):
-    """Fanline's inserts a second, then the recipe's, and where the cores went in Fanline's half."""
+    """Return Fanline's inserts per second, the recipe's, and the CPU use during Fanline's half."""
     rounds, meter = bench.scaled(4), CpuMeter(bench.stack.pids() | {"worker": site.workers[0].pid})
     seconds = await until_delivered(site, post_each(site, [*authors] * rounds))
     rate, cpu = rounds * sum(map(len, audiences)) / seconds, meter.shares()

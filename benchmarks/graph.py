@@ -11,7 +11,7 @@ MAX_READERS, POSTS = 100_000, 5000
 
 
 def read_edges(path):
-    """Accounts are numbered afresh from 1, and self-loops are dropped."""
+    """Read an edge list. Accounts are renumbered from 1, and self-loops are dropped."""
     numbers, edges = {}, set()
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
         for place, line in enumerate(file, 1):

@@ -11,7 +11,7 @@ READERS = range(11, 1011)
 
 
 async def _peak(site):
-    """Of a new worker, until it has caught up with all that Kafka holds."""
+    """Start a worker, and return its peak memory until it has caught up with all that Kafka holds."""
     await wait_for_slot(site.settings, site.postgres.state, site.capture)
     worker, peak = psutil.Process((await site.start_worker()).pid), 0
     waiting = asyncio.ensure_future(site.wait(600))

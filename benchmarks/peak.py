@@ -18,7 +18,7 @@ WORST_READ, WORST_BACKLOG = 0.25, 1.0  # seconds: reads' p99, and the time to ca
 
 
 async def on_schedule(rate, seconds, workers):
-    """Each worker takes the next slot in turn. Returns how late each call ended; a late run is cut off."""
+    """Make calls at a fixed rate, and return how late each one ended. A run that falls far behind is cut off."""
     started, slots, delays = time.perf_counter(), iter(range(int(rate * seconds))), []
 
     async def work(call):

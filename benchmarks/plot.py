@@ -1,4 +1,4 @@
-"""The ratios as a picture."""
+"""Plots the benchmarks' ratios."""
 
 import matplotlib.pyplot as plt
 

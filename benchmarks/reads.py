@@ -20,7 +20,7 @@ def _follows(readers, count, first, last):
 
 
 def _load(posts):
-    """Posts lie in the order of their times, over 30 days, each by a random author. One in 50 is hidden."""
+    """Return SQL for the data: posts in time order over 30 days, by random authors, with one in 50 hidden."""
     return f"""SELECT setseed(0.5); {users(STARS[-1])}
         INSERT INTO posts (author_id, body, created_at, is_private, deleted_at)
         SELECT 1 + floor(random() * {AUTHORS}), repeat('some text ', 12),
@@ -37,7 +37,7 @@ async def _median(call, arguments):
 
 
 async def _medians(client, routes, rounds):
-    """The routes take turns, so that they meet the same machine."""
+    """Return each route's median time. The routes take turns, so that they see the same background load."""
     times = [[] for _ in routes]
     for _ in range(rounds):
         for found, (path, readers) in zip(times, routes, strict=True):

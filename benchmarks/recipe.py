@@ -1,7 +1,7 @@
 """The textbook recipe: pipelined ZADD and ZREMRANGEBYRANK, through the same client library as Fanline.
 
 It is handed its jobs, each a post with its followers, in memory and for free: no Postgres, no Debezium,
-no Kafka, no check that the post stands, no skipping of inactive users and no events.
+no Kafka, no check that the post still exists, no skipping of inactive users and no events.
 """
 
 import itertools
@@ -12,7 +12,7 @@ import redis
 from pipeline.domain.batches import slices
 
 CAP = 128
-FEEDS_A_TRIP = 500  # the fastest of 100, 200 and 500
+FEEDS_PER_ROUND_TRIP = 500  # the fastest of 100, 200 and 500
 
 
 class Recipe:
@@ -23,7 +23,7 @@ class Recipe:
     def fill(self, users):
         entries = {next(self._ids): int(time.time() * 1000) - CAP + n for n in range(CAP)}
         self._redis.zadd(f"{self._prefix}full", entries)
-        for some in slices(users, FEEDS_A_TRIP):
+        for some in slices(users, FEEDS_PER_ROUND_TRIP):
             pipeline = self._redis.pipeline(transaction=False)
             for user in some:
                 pipeline.copy(f"{self._prefix}full", f"{self._prefix}{user}")
@@ -31,11 +31,11 @@ class Recipe:
         self.rate([users])  # a full feed's first insert converts its encoding, which is not the recipe's steady cost
 
     def rate(self, audiences):
-        """Inserts a second, for one post to each audience."""
+        """Write one post to each audience, and return the inserts per second."""
         started = time.perf_counter()
         for followers in audiences:
             entry = {next(self._ids): int(time.time() * 1000)}
-            for some in slices(followers, FEEDS_A_TRIP):
+            for some in slices(followers, FEEDS_PER_ROUND_TRIP):
                 pipeline = self._redis.pipeline(transaction=False)
                 for user in some:
                     key = f"{self._prefix}{user}"
@@ -48,5 +48,5 @@ class Recipe:
         return self._redis.info("memory")["used_memory"]
 
     def clear(self):
-        for keys in slices(list(self._redis.scan_iter(f"{self._prefix}*", count=10_000)), FEEDS_A_TRIP):
+        for keys in slices(list(self._redis.scan_iter(f"{self._prefix}*", count=10_000)), FEEDS_PER_ROUND_TRIP):
             self._redis.delete(*keys)

@@ -15,7 +15,7 @@ from benchmarks.world import Row, check_exact, ms, percentile, post_each, timed,
 USERS, LARGE_AUDIENCE, ACTIVE = 1_000_000, 99_000, range(1, 99_001, 5)
 STAR, RISING, READER = USERS + 1, USERS + 2, USERS + 3
 LARGE, ORDINARY = range(USERS + 11, USERS + 16), range(USERS + 21, USERS + 41)
-POSTS_A_SECOND, POLL = 25, 0.004
+POSTS_PER_SECOND, POLL = 25, 0.004
 
 _LOAD = f"""{users(ORDINARY[-1])}
     INSERT INTO follows SELECT generate_series(1, {USERS}), {STAR};
@@ -26,12 +26,12 @@ _LOAD = f"""{users(ORDINARY[-1])}
 
 
 async def _delays(site, client, seconds):
-    """Posts come at random times. A poll's time counts when its answer is in."""
+    """Post at random times, and return each post's delay until the answer of a poll shows it."""
     committed, delays, chance = {}, [], random.Random(3)
 
     async def post():
-        for _ in range(int(POSTS_A_SECOND * seconds)):
-            await asyncio.sleep(chance.expovariate(POSTS_A_SECOND))
+        for _ in range(int(POSTS_PER_SECOND * seconds)):
+            await asyncio.sleep(chance.expovariate(POSTS_PER_SECOND))
             statement = f"INSERT INTO posts (author_id) VALUES ({chance.choice(ORDINARY)}) RETURNING id::text"
             post_id = await site.db.fetchval(statement)
             committed[post_id] = time.perf_counter()
@@ -50,9 +50,9 @@ async def _delays(site, client, seconds):
 
 
 def _deep_enough(committed):
-    """A page that reaches the oldest post still awaited, past those that may have overtaken it."""
+    """Return a page size that reaches the oldest awaited post, past those that may have overtaken it."""
     age = time.perf_counter() - next(iter(committed.values()))
-    return min(200, len(committed) + 5 + int(3 * age * POSTS_A_SECOND))
+    return min(200, len(committed) + 5 + int(3 * age * POSTS_PER_SECOND))
 
 
 async def _beside(site, client, seconds, load):
@@ -69,7 +69,7 @@ def _storm(site, seconds):
 
 
 async def _rush(site, seconds):
-    """5,000 new followers a second, ten to a transaction."""
+    """Add 5,000 followers per second, ten in each transaction."""
     count = await site.db.fetchval(f"SELECT count(*) FROM follows WHERE followee_id = {RISING}")
     firsts = itertools.count(count + 1, 10)
 

@@ -1,10 +1,10 @@
-"""Everything else that users call, at one size and at ten times that size."""
+"""Times every other operation and command, at one size and at ten times that size."""
 
 from benchmarks.world import Row, check_exact, post_each, timed, until_delivered, users, warm
 
 
 def _load(size):
-    """Accounts 1 to 3 have `size` followers each and 50 posts; so has account 4, but for the followers."""
+    """Return SQL for four accounts with 50 posts each, of which the first three have `size` followers."""
     return f"""{users(size + 10)}
         INSERT INTO follows SELECT n, a FROM generate_series(11, {size + 10}) n, generate_series(1, 3) a;
         INSERT INTO posts (author_id, created_at) SELECT a, now() - interval '2 days' + n * interval '1 s'

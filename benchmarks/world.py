@@ -35,7 +35,7 @@ class Bench(NamedTuple):
 
     @asynccontextmanager
     async def site(self, load, **settings):
-        """`load` fills the tables before `init`, as an application's history would."""
+        """Yield a new site. `load` fills its tables before `init`, as an application's history would."""
         services = self.stack.env()
         site = Site(services, self.folder, **{**DEFAULTS, "redis_url": services["FANLINE_REDIS_URL"], **settings})
         try:
@@ -48,7 +48,7 @@ class Bench(NamedTuple):
 
 
 async def _load(site, load):
-    """Foreign keys go unchecked and secondary indexes are built afterwards, only to save time."""
+    """Create and fill the tables. To save time, it skips foreign key checks and builds the indexes last."""
     db = await Database.open(site.url, size=1, timeout=60)
     statements = await provision.starter_statements(db, site.settings)
     db.close()
@@ -66,7 +66,7 @@ def users(count):
 
 
 async def warm(site, readers):
-    """Only a read builds a feed."""
+    """Build these users' feeds by reading them."""
 
     async def read(user):
         await site.reader.read(user, limit=1, ids_only=True)
@@ -75,7 +75,7 @@ async def warm(site, readers):
 
 
 async def post_each(site, authors):
-    """One post and one commit for each."""
+    """Write one post for each author, each in its own transaction."""
     async with site.db.acquire() as connection:
         insert = await connection.prepare("INSERT INTO posts (author_id, body) VALUES ($1, 'a post')")
         for author in authors:
@@ -89,12 +89,12 @@ async def timed(work):
 
 
 async def until_delivered(site, work):
-    """Seconds from the start of `work` until `wait` returns."""
+    """Return the seconds from the start of `work` until `wait` returns."""
     return await timed(work) + await timed(site.wait(600))
 
 
 async def check_exact(site, readers, sample=20, depth=400):
-    """A figure counts only if the feeds that it produced are the query's, here well past the cap."""
+    """Exit unless sampled feeds equal the SQL query well past the cap. A figure counts only if they do."""
     await site.settle(600)
     for user in random.Random(1).sample(list(readers), min(sample, len(readers))):
         expected = [str(row[0]) for row in await site.db.fetch(f"{site.query} LIMIT {depth}", user)]

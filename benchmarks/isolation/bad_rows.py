@@ -57,7 +57,7 @@ async def _measure(site, worker, server, rule, cached, cold):
     audit = await site.fanline("audit")
     await site.db.execute(f"UPDATE posts SET is_{rule} = 'yes' WHERE id = $1", post)
     await check_exact(site, [*cached, *cold])
-    found = f"exact with it hidden and once it is mended; `audit` exits {audit.code}"
+    found = f"exact with it hidden and once it is fixed; `audit` exits {audit.code}"
     yield Row(f"{label}: sampled feeds", found, goal="exact; 0")
 
 

@@ -11,14 +11,17 @@ from benchmarks.world import Row, check_exact, timed, users, warm
 from schemas.topics import Topic
 
 POSTS, AUTHORS, READERS, FIRST_LIKES = 50_000, 5000, 6000, 500
-ROWS_A_SECOND, ROWS_A_TRANSACTION = 5000, 1000
+ROWS_PER_SECOND, ROWS_PER_TRANSACTION = 5000, 1000
 AUDIENCE = 40  # of each author whose posts are imported or updated
 SMALL, LARGE, IMPORTER, ONLY_FOLLOWER = range(100_001, 100_005)
 IMPORTED, UPDATED = 200_000, 300_000  # the first author of each group
 
 
 def _load(readers, authors, posts):
-    """Half of the readers follow the imported authors. Their feeds start empty, so the imports really enter them."""
+    """Return SQL for the data.
+
+    Half of the readers follow the imported authors, and their feeds start empty, so the imports really enter them.
+    """
     half = readers // 2
     return f"""{users(readers)}
         INSERT INTO users (id) SELECT generate_series({SMALL}, {ONLY_FOLLOWER})
@@ -47,15 +50,15 @@ _LIKE = "UPDATE posts SET like_count = like_count + 1 WHERE id BETWEEN $1 AND $2
 async def _write(site, statement, rows):
     """Write at the goal's rate, and wait for the workers. Returns the rate reached, and the seconds of that wait."""
     started = time.perf_counter()
-    for first in range(1, rows + 1, ROWS_A_TRANSACTION):
-        last = min(rows, first + ROWS_A_TRANSACTION - 1)
+    for first in range(1, rows + 1, ROWS_PER_TRANSACTION):
+        last = min(rows, first + ROWS_PER_TRANSACTION - 1)
         await site.db.execute(statement, first, last)
-        await asyncio.sleep(max(0, started + last / ROWS_A_SECOND - time.perf_counter()))
+        await asyncio.sleep(max(0, started + last / ROWS_PER_SECOND - time.perf_counter()))
     return rows / (time.perf_counter() - started), await timed(site.wait(600))
 
 
 async def _count_events(site, live_posts):
-    """The events about anything but the live posts, and the live posts that were announced exactly once."""
+    """Count the events about anything but the live posts, and the live posts that were announced exactly once."""
     others, announced = 0, Counter()
     for record in await site.records(Topic.FEED_UPDATES):
         post = orjson.loads(record.value).get("post_id")
@@ -95,7 +98,7 @@ async def run(bench):
         }.items():
             (rate, backlog), rows = await beside(label, _write(site, statement, posts))
             found = f"{rate:,.0f} rows/s, then {backlog:.1f} s to catch up"
-            for row in (Row(label, found, goal=f"{ROWS_A_SECOND:,} rows/s"), *rows):
+            for row in (Row(label, found, goal=f"{ROWS_PER_SECOND:,} rows/s"), *rows):
                 yield row
             await check_exact(site, readers, sample=10)
         if await site.is_pulled(LARGE):

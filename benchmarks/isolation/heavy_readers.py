@@ -128,7 +128,7 @@ async def _collector(bench, site, server, seconds):
 
 
 async def _muted_bot(site, server):
-    """The bot's posts fill the cached feed before it is muted. The two readers take turns."""
+    """Time first pages for a reader whose cached feed is all by a muted bot, in turns with an ordinary reader."""
     await warm(site, [MUTER])
     await site.db.execute(f"INSERT INTO mutes VALUES ({MUTER}, {BOT})")
     times = {MUTER: [], OTHERS[0]: []}

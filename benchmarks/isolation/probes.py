@@ -13,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from benchmarks.client import Client
 from benchmarks.world import ms, percentile
 
-READS_A_SECOND = 50
+READS_PER_SECOND = 50
 _POLL_SECONDS, _PAUSE_SECONDS, _GIVE_UP_SECONDS = 0.02, 0.25, 120
 
 
@@ -47,7 +47,7 @@ def describe_delays(delays):
     return f"worst {ms(max(seconds))}, median {ms(statistics.median(seconds))}, of {len(seconds)} posts"
 
 
-async def read_beside(load, server, paths, rate=READS_A_SECOND):
+async def read_beside(load, server, paths, rate=READS_PER_SECOND):
     """Read `paths` in turn until the task `load` ends. Returns each read's status and seconds.
 
     Reads start on a fixed schedule, whether or not earlier ones have ended, and count from when they were due.

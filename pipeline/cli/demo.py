@@ -10,7 +10,7 @@ from rich.console import Console
 
 from pipeline import logs
 from pipeline.dev.demo.interrupts import Interrupts
-from pipeline.dev.demo.show import show
+from pipeline.dev.demo.run import run_demo
 from pipeline.errors import FanlineError
 
 _STOPPED = "Stopped, and its data removed."
@@ -30,7 +30,7 @@ def demo(keep: bool) -> None:
     logging.disable()  # libraries log what they then raise, and the command reports that once
     interrupts = Interrupts()
     try:
-        show(Console(), interrupts, keep=keep)
+        run_demo(Console(), interrupts, keep=keep)
     except KeyboardInterrupt:
         click.echo(_STOPPED, err=True)
         sys.exit(128 + (interrupts.received or signal.SIGINT))

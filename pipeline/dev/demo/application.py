@@ -1,4 +1,4 @@
-"""The SQL of the demo's application, on the starter schema. It knows nothing of Fanline, as a real one would not."""
+"""The demo's application, on the starter schema. Like a real one, it only runs SQL and knows nothing of Fanline."""
 
 from collections.abc import Mapping, Sequence
 
@@ -42,13 +42,13 @@ class DemoApp:
         await self._db.rows("SELECT setval(pg_get_serial_sequence('users', 'id'), max(id)) FROM users")
 
     async def load_follows(self, pairs: Sequence[tuple[int, int]]) -> None:
-        """Foreign keys go unchecked, which would take most of the time."""
+        """Insert follows in bulk. It skips the foreign key checks, which would take most of the time."""
         async with self._db.transaction() as connection:
             await connection.execute("SET LOCAL session_replication_role = replica")
             await connection.execute(_ADD_FOLLOWS, *zip(*pairs, strict=True))
 
     async def load_history(self, authors: Sequence[int], each: int) -> None:
-        """Some of these posts are private and some deleted."""
+        """Give each author some earlier posts, of which some are private and some deleted."""
         await self._db.rows(_ADD_HISTORY, authors, each)
 
     async def analyse(self) -> None:
@@ -79,7 +79,7 @@ class DemoApp:
     async def mute(self, reader: int, author: int) -> None:
         await self._db.rows("INSERT INTO mutes VALUES ($1, $2)", reader, author)
 
-    # Looking
+    # Reading
 
     async def promised_feed(self, reader: int) -> list[int]:
         return [row[0] for row in await self._db.rows(PROMISED_FEED, reader)]
@@ -90,7 +90,7 @@ class DemoApp:
         }
 
     async def relations(self, reader: int, authors: Sequence[int]) -> list[dict[str, object]]:
-        """Each author's handle and followers, and whether the reader follows or blocks them."""
+        """Return each author's handle and follower count, and whether the reader follows or blocks them."""
         rows = await self._db.rows(
             """SELECT u.id::text, u.handle, (SELECT count(*) FROM follows WHERE followee_id = u.id) AS followers,
                       EXISTS (SELECT FROM follows WHERE (follower_id, followee_id) = ($1, u.id)) AS followed,

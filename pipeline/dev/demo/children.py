@@ -23,7 +23,7 @@ class Child:
         self._command, self._process, self._log = command, process, log
 
     async def logged(self, event: str) -> dict[str, Any]:
-        """The first log line of this event, once there is one."""
+        """Wait for the process to log an event, and return that log entry."""
         while True:
             for line in self._log.read_bytes().split(b"\n")[:-1]:
                 if line.startswith(b"{") and (entry := orjson.loads(line)).get("event") == event:
@@ -31,7 +31,7 @@ class Child:
             await self._pause()
 
     async def watch(self) -> None:
-        """Ends only by raising, when the process has stopped."""
+        """Raise an error as soon as the process stops. It never returns."""
         while True:
             await self._pause()
 
@@ -43,7 +43,7 @@ class Child:
 
 @contextmanager
 def child(variables: Mapping[str, str], folder: Path, name: str, *arguments: str) -> Iterator[Child]:
-    """In a session of its own, so that the terminal's Ctrl-C reaches the demo alone."""
+    """Run a `fanline` command during the block. It gets its own session, so Ctrl-C reaches only the demo."""
     log = folder / f"{name}.log"
     with log.open("wb") as output:
         process = subprocess.Popen(

@@ -1,9 +1,9 @@
-"""The demo's view from outside: feeds from `fanline serve`, and counters from the workers."""
+"""The demo's HTTP client, which reads feeds from `fanline serve` and metrics from the workers."""
 
 import asyncio
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
 from typing import Any
 
@@ -11,22 +11,24 @@ import aiohttp
 import orjson
 from prometheus_client.parser import text_string_to_metric_families
 
-from pipeline.errors import FanlineError, Unavailable
-from pipeline.retry import retry_outages
+from pipeline.errors import FanlineError
 
-PATIENCE = 120  # seconds for any one thing to happen, on however slow a machine
+TIMEOUT_SECONDS = 120  # seconds for any one thing to happen, on however slow a machine
 
 _POLL_SECONDS = 0.005
+_RETRY_SECONDS = 0.1
 _PAGE = 50
 
 
 @asynccontextmanager
 async def in_time(what: str) -> AsyncIterator[None]:
     try:
-        async with asyncio.timeout(PATIENCE):
+        async with asyncio.timeout(TIMEOUT_SECONDS):
             yield
     except TimeoutError:
-        raise FanlineError(f"gave up after {PATIENCE} s of waiting for {what}. Is the machine overloaded?") from None
+        raise FanlineError(
+            f"gave up after {TIMEOUT_SECONDS} s of waiting for {what}. Is the machine overloaded?"
+        ) from None
 
 
 class Client:
@@ -49,7 +51,7 @@ class Client:
         return ids
 
     async def seconds_until_shown(self, reader: int, post: int, since: float) -> float:
-        """Only a page from the cache counts: one from SQL would show the post without any delivery."""
+        """Poll until a feed shows a post. Only a cached page counts, since SQL would show it without any delivery."""
         async with in_time(f"post {post} to reach the feed of user {reader}"):
             while True:
                 page = await self._page(reader)
@@ -58,7 +60,7 @@ class Client:
                 await asyncio.sleep(max(_POLL_SECONDS, (time.monotonic() - since) / 20))
 
     async def bulk_inserts(self) -> int:
-        """Entries that the bulk lane has written into cached feeds, by the workers' own count."""
+        """Return how many entries the bulk lane has written into cached feeds, by the workers' metrics."""
         texts = [(await self._get(f"{worker}/metrics")).decode() for worker in self._workers]
         families = (family for text in texts for family in text_string_to_metric_families(text))
         samples = (sample for family in families for sample in family.samples)
@@ -69,19 +71,17 @@ class Client:
         return dict(orjson.loads(await self._get(f"{self.server}/v1/users/{reader}/feed", query)))
 
     async def _get(self, url: str, query: dict[str, int | str] | None = None) -> bytes:
-        async def once() -> bytes:
-            try:
-                async with self._http.get(url, params=query) as response:
-                    body = await response.read()
-            except aiohttp.ClientError as error:
-                raise Unavailable(f"{url}: {error}") from error
-            if not response.ok:
-                kind = Unavailable if response.status == HTTPStatus.SERVICE_UNAVAILABLE else FanlineError
-                raise kind(f"{url} answered {response.status}: {body.decode()}")
-            return body
-
+        """Fetch a URL, trying again for as long as the process is not listening or answers 503."""
         async with in_time(url):
-            return await retry_outages(once)
+            while True:
+                with suppress(aiohttp.ClientError):
+                    async with self._http.get(url, params=query) as response:
+                        body = await response.read()
+                    if response.ok:
+                        return body
+                    if response.status != HTTPStatus.SERVICE_UNAVAILABLE:
+                        raise FanlineError(f"{url} answered {response.status}: {body.decode()}")
+                await asyncio.sleep(_RETRY_SECONDS)
 
 
 def _ids(page: dict[str, Any]) -> list[int]:

@@ -1,4 +1,4 @@
-"""Signals stop the work, and never the tidying up after it."""
+"""Signal handling that interrupts the demo's work but never its cleanup."""
 
 import asyncio
 import signal
@@ -11,7 +11,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Interrupts:
-    """The first signal becomes KeyboardInterrupt, but only inside `allowed` or `run`. Later ones are dropped."""
+    """Turns the first signal into KeyboardInterrupt, but only inside `allowed` or `run`. Later ones are ignored."""
 
     def __init__(self) -> None:
         self.received: int | None = None
@@ -31,7 +31,7 @@ class Interrupts:
             self._react = None
 
     def run(self, work: Callable[[], Awaitable[None]]) -> None:
-        """A signal cancels the work, which unwinds in good order."""
+        """Run async work that a signal cancels, so that it unwinds in order."""
 
         async def main() -> None:
             task = asyncio.ensure_future(work())

@@ -1,16 +1,24 @@
-"""The page's server: Fanline's own HTTP routes, the page's files, and the application's actions."""
+"""The web page of `fanline demo --keep`: Fanline's own routes, the page's files, and the application's actions.
+
+Every action writes plain SQL to the application's tables.
+"""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from importlib.resources import files
 
+import msgspec
+import orjson
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
 from pipeline.api.app import create_app
 from pipeline.api.problems import problem
-from pipeline.dev.demo import actions
-from pipeline.dev.demo.scene import Scene
+from pipeline.api.requests import json_body
+from pipeline.dev.demo.environment import Environment
+from pipeline.dev.demo.workload import CELEBRITY, LARGE, RISING, authors_of, not_followed_by
+from pipeline.errors import BadInput, FanlineError
+from pipeline.ops.wait import wait
 
 _HOST = "127.0.0.1"
 _OWN_NAMES = (_HOST, "localhost")
@@ -24,15 +32,23 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
+ENVIRONMENT = web.AppKey("environment", Environment)
+MAX_POST_LENGTH = 2000  # characters
+
+_AUTHORS_LISTED = 2
+_BURST = 10  # posts by each large account
+_BACKFILL_SECONDS = 3
+
+routes = web.RouteTableDef()
 
 
 @asynccontextmanager
-async def serve_page(scene: Scene) -> AsyncIterator[str]:
-    """Yields the page's address, on a free loopback port."""
-    app = create_app(scene.reader)
+async def serve_page(env: Environment) -> AsyncIterator[str]:
+    """Serve the page on a free loopback port, and yield its address."""
+    app = create_app(env.reader)
     app.middlewares.insert(0, _own_page_only)
-    app[actions.SCENE] = scene
-    app.add_routes([*actions.routes, *(web.get(path, _file) for path in _FILES)])
+    app[ENVIRONMENT] = env
+    app.add_routes([*routes, *(web.get(path, _file) for path in _FILES)])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
     await runner.setup()
     try:
@@ -50,10 +66,99 @@ async def _file(request: web.Request) -> web.Response:
 
 @web.middleware
 async def _own_page_only(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """Any site open in the same browser can send requests to loopback, or point its own name there."""
+    """Refuse requests from other sites, which can reach loopback through the browser or by DNS rebinding."""
     host = request.headers.get(hdrs.HOST, "")
     if host.partition(":")[0] not in _OWN_NAMES:
         return problem(403, f"the demo answers only as {' or '.join(_OWN_NAMES)}")
     if request.headers.get(hdrs.ORIGIN) not in (None, f"http://{host}"):
         return problem(403, "the demo takes requests only from its own page")
     return await handler(request)
+
+
+class _NewPost(msgspec.Struct):
+    author: str
+    body: str
+
+
+@routes.get("/demo/readers")
+async def readers(request: web.Request) -> web.Response:
+    """List some readers to choose from. The last has never read, so choosing that one builds a feed."""
+    env = request.app[ENVIRONMENT]
+    handles = await env.app.handles([*env.workload.active[:6], env.workload.readers[-1]])
+    return _json([{"id": str(user), "handle": handles[user]} for user in sorted(handles)])
+
+
+@routes.get("/demo/readers/{reader}/accounts")
+async def accounts(request: web.Request) -> web.Response:
+    env, reader = request.app[ENVIRONMENT], await _user(request, request.match_info["reader"])
+    authors = [*authors_of(reader)[:_AUTHORS_LISTED], *not_followed_by(reader), CELEBRITY, RISING, *LARGE]
+    pulled = set(map(str, await env.reader.postgres.modes.pulled_among(authors)))
+    return _json([row | {"pulled": row["id"] in pulled} for row in await env.app.relations(reader, authors)])
+
+
+@routes.get("/demo/lanes")
+async def lanes(request: web.Request) -> web.Response:
+    return _json([lane._asdict() for lane in request.app[ENVIRONMENT].results.lanes])
+
+
+@routes.post("/demo/posts")
+async def post(request: web.Request) -> web.Response:
+    try:
+        new = msgspec.json.decode(await request.read(), type=_NewPost)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise BadInput(f"send JSON with `author` and `body` as strings: {error}") from None
+    if not new.body.strip() or len(new.body) > MAX_POST_LENGTH or "\0" in new.body:
+        raise BadInput(f"a post takes 1 to {MAX_POST_LENGTH:,} characters, and no NUL")
+    return _json({"id": str(await request.app[ENVIRONMENT].app.post(await _user(request, new.author), new.body))})
+
+
+@routes.delete("/demo/posts/{post}")
+async def delete(request: web.Request) -> web.Response:
+    env = request.app[ENVIRONMENT]
+    post = int(env.reader.postgres.queries.layout.post_ids.parse_given(request.match_info["post"], "post id"))
+    return _json({}) if await env.app.delete(post) else problem(404, f"there is no post {post}")
+
+
+@routes.post("/demo/burst")
+async def burst(request: web.Request) -> web.Response:
+    for number, author in enumerate([*LARGE] * _BURST, 1):
+        await request.app[ENVIRONMENT].app.post(author, f"Burst post {number} of {len(LARGE) * _BURST}")
+    return _json({})
+
+
+@routes.put("/demo/readers/{reader}/follows/{author}")
+@routes.delete("/demo/readers/{reader}/follows/{author}")
+async def follow(request: web.Request) -> web.Response:
+    """Follow or unfollow. It waits briefly for the backfill, since the page then reads the feed again."""
+    env, (reader, author) = request.app[ENVIRONMENT], await _pair(request)
+    if request.method == "DELETE":
+        await env.app.unfollow([reader], author)
+    else:
+        await env.app.follow([reader], author)
+        with suppress(FanlineError):
+            await wait(env.reader.settings, _BACKFILL_SECONDS, env.reader.postgres)
+    return _json({})
+
+
+@routes.put("/demo/readers/{reader}/blocks/{author}")
+@routes.delete("/demo/readers/{reader}/blocks/{author}")
+async def block(request: web.Request) -> web.Response:
+    app = request.app[ENVIRONMENT].app
+    await (app.unblock if request.method == "DELETE" else app.block)(*await _pair(request))
+    return _json({})
+
+
+async def _pair(request: web.Request) -> tuple[int, int]:
+    return await _user(request, request.match_info["reader"]), await _user(request, request.match_info["author"])
+
+
+async def _user(request: web.Request, text: str) -> int:
+    env = request.app[ENVIRONMENT]
+    user = int(env.reader.postgres.queries.layout.user_ids.parse_given(text, "user id"))
+    if not await env.app.handles([user]):
+        raise BadInput(f"there is no user {user}")
+    return user
+
+
+def _json(value: object) -> web.Response:
+    return json_body(orjson.dumps(value))

@@ -1,4 +1,4 @@
-"""Commentary that scrolls, above a live view. Without a terminal there is only the commentary."""
+"""The demo's terminal output: progress lines above live panels. Without a terminal it prints only the lines."""
 
 import os
 import time
@@ -7,19 +7,24 @@ from contextlib import contextmanager
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
+from rich.panel import Panel
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from pipeline.dev.demo import gauges
-from pipeline.dev.demo.board import Board, Line, Step, spread
-from pipeline.dev.demo.cast import Cast
+from pipeline.dev.demo.results import Band, LaneLoad, Line, Results, Step, describe_delays, duration, percentile
+from pipeline.dev.demo.workload import Workload
+
+_BARS = "▁▂▃▄▅▆▇█"
+_MAX_BAR_SECONDS = 0.4  # seconds; fixed, so that rows can be compared
+_RECENT = 30
+_BAND_WIDTH = 44
 
 
 class Screen:
-    def __init__(self, console: Console, cast: Cast) -> None:
-        self._console, self._cast, self._started = console, cast, time.monotonic()
-        self.board = Board(self._say)
+    def __init__(self, console: Console, workload: Workload) -> None:
+        self._console, self._cast, self._started = console, workload, time.monotonic()
+        self.results = Results(self._say)
         self._live = Live(console=console, get_renderable=self._view, refresh_per_second=6, transient=True)
 
     @contextmanager
@@ -32,15 +37,17 @@ class Screen:
         finally:
             self._live.stop()
 
-    def sum_up(self) -> None:
+    def print_summary(self) -> None:
         self._live.stop()
         self._print(Text(f"\nMeasured on this machine, with everything sharing {os.cpu_count()} cores", "bold"))
         self._print(Text("  Ordinary posts, from the INSERT until a follower's feed shows it over HTTP"))
-        rows = {f"  {label}": spread(delays) for label, delays in self.board.delays.items()} | self.board.figures
+        rows = {
+            f"  {label}": describe_delays(delays) for label, delays in self.results.delays.items()
+        } | self.results.figures
         for label, figure in rows.items():
             self._print(Text.assemble(f"  {label:<19}", (figure, "green")))
 
-    def invite(self, page: str, commands: list[str]) -> None:
+    def print_instructions(self, page: str, commands: list[str]) -> None:
         self._print(Text.assemble(("\nStill running. ", "bold"), "Open ", (page, "bold cyan underline")))
         self._print(Text("or try this in another terminal:\n"))
         for command in commands:
@@ -55,15 +62,20 @@ class Screen:
         self._console.print(text, soft_wrap=True)
 
     def _view(self) -> RenderableType:
-        """Called from Rich's own thread, so it works on copies."""
-        step, band, lanes, delays = self.board.current, self.board.band, self.board.lanes, dict(self.board.delays)
+        """Draw the live panels. Rich calls this from its own thread, so it works on copies."""
+        step, band, lanes, delays = (
+            self.results.current,
+            self.results.band,
+            self.results.lanes,
+            dict(self.results.delays),
+        )
         parts: list[RenderableType] = [_progress(step) if step else ""]
         if delays:
-            parts.append(gauges.delays_panel({label: list(values) for label, values in delays.items()}))
+            parts.append(_delays_panel({label: list(values) for label, values in delays.items()}))
         if delays and lanes:
-            parts.append(gauges.lanes_panel(lanes))
+            parts.append(_lanes_panel(lanes))
         if band:
-            parts.append(gauges.band_panel(band, self._cast))
+            parts.append(_band_panel(band, self._cast))
         return Group(*parts)
 
 
@@ -73,3 +85,54 @@ def _progress(step: Step) -> Table:
     row = Table.grid(padding=(0, 1))
     row.add_row(" " * 7, bar, share, Text(f"{time.monotonic() - step.started:.0f} s", "dim"))
     return row
+
+
+def _delays_panel(delays: dict[str, list[float]]) -> Panel:
+    table = Table(box=None, header_style="dim", pad_edge=False)
+    table.add_column(width=15)
+    table.add_column(f"latest posts, 0 to {duration(_MAX_BAR_SECONDS)}", width=_RECENT)
+    for name in ("median", "p95", "posts"):
+        table.add_column(name, justify="right", min_width=6)
+    for label, values in delays.items():
+        if values:
+            figures = (duration(percentile(values, share)) for share in (0.5, 0.95))
+            table.add_row(label, _sparkline(values[-_RECENT:]), *figures, str(len(values)))
+    return _panel(table, "Ordinary posts, commit to visible")
+
+
+def _lanes_panel(lanes: list[LaneLoad]) -> Panel:
+    table = Table(box=None, header_style="dim", padding=(0, 1, 0, 0), pad_edge=False, expand=True)
+    for lane in lanes:
+        table.add_column(lane.stage, justify="right", min_width=6, no_wrap=True)
+    table.add_row(*(_age(lane) for lane in lanes))
+    return _panel(table, "Lanes, age of the oldest waiting record")
+
+
+def _band_panel(band: Band, workload: Workload) -> Panel:
+    width = workload.pull_above - workload.push_below
+    low, high = workload.push_below - width / 4, workload.pull_above + width / 4
+    lower, upper, here = (
+        round((followers - low) / (high - low) * _BAND_WIDTH)
+        for followers in (workload.push_below, workload.pull_above, band.followers)
+    )
+    cells = [("━", "green" if n < lower else "magenta" if n > upper else "dim") for n in range(_BAND_WIDTH + 1)]
+    cells[here] = ("●", "bold")
+    mode = (" pulled ", "reverse magenta") if band.pulled else (" pushed ", "reverse green")
+    track = Text.assemble(*cells, f"  {band.followers:>7,} followers  ", mode)
+    scale = f"push < {workload.push_below:,}".ljust(_BAND_WIDTH // 2 + 1) + f"pull > {workload.pull_above:,}".rjust(22)
+    return _panel(Group(track, Text(scale, "dim")), "The rising account")
+
+
+def _sparkline(values: list[float]) -> Text:
+    levels = (min(int(value / _MAX_BAR_SECONDS * len(_BARS)), len(_BARS) - 1) for value in values)
+    return Text.assemble(*((_BARS[level], "yellow" if level == len(_BARS) - 1 else "green") for level in levels))
+
+
+def _age(lane: LaneLoad) -> Text:
+    if not lane.backlog:
+        return Text("·", "dim")
+    return Text(duration(lane.age), "bold yellow" if lane.age >= 0.5 else "green")
+
+
+def _panel(body: RenderableType, title: str) -> Panel:
+    return Panel(body, title=Text(title, "not dim bold"), title_align="left", border_style="dim", width=80)

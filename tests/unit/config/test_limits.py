@@ -3,6 +3,7 @@
 import pytest
 
 from pipeline.config.loading import load_settings
+from pipeline.config.settings import Settings
 from pipeline.errors import UsageError
 
 LONG = "k" * 400_000
@@ -54,3 +55,8 @@ def test_in_the_file(tmp_path, name):
 def test_in_a_variable(monkeypatch, name, value):
     monkeypatch.setenv(f"FANLINE_{name}", value)
     assert_refused(f"FANLINE_{name}")
+
+
+def test_a_band_that_is_upside_down_names_the_other_setting():
+    with pytest.raises(ValueError, match="set FANLINE_PUSH_BELOW too"):
+        Settings(pull_above=10)

@@ -7,7 +7,7 @@ SMALL = {"pull_above": 1000, "push_below": 800, "chunk_size": 50, "feed_cap": 12
 
 @pytest.fixture(scope="module")
 async def empty_site(stack, tmp_path_factory):
-    """An empty database, with settings under which the demo's cast is a hundredth of its size."""
+    """An empty database, with settings under which the demo's workload is a hundredth of its size."""
     site = Site(stack.env(), tmp_path_factory.mktemp("demo"), **SMALL)
     try:
         await site.create()

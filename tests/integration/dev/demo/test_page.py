@@ -6,11 +6,10 @@ import shutil
 import pytest
 from playwright.async_api import async_playwright, expect
 
-from pipeline.dev.demo import actions
-from pipeline.dev.demo.board import Board
-from pipeline.dev.demo.cast import CELEBRITY, Cast, strangers_to
+from pipeline.dev.demo.environment import start_environment
 from pipeline.dev.demo.page import serve_page
-from pipeline.dev.demo.setting import set_scene
+from pipeline.dev.demo.results import Results
+from pipeline.dev.demo.workload import CELEBRITY, Workload, not_followed_by
 from tests.support.waiting import eventually
 
 FLAGS = [
@@ -28,12 +27,12 @@ expect.set_options(timeout=30_000)
 
 @pytest.fixture(scope="module")
 async def address(empty_site):
-    cast = Cast(empty_site.settings.pull_above, empty_site.settings.push_below)
+    workload = Workload(empty_site.settings.pull_above, empty_site.settings.push_below)
     async with (
-        set_scene(empty_site.variables, empty_site.folder, cast, Board(lambda kind, text: None)) as scene,
-        serve_page(scene) as url,
+        start_environment(empty_site.variables, empty_site.folder, workload, Results(lambda kind, text: None)) as env,
+        serve_page(env) as url,
     ):
-        watching = asyncio.create_task(scene.watch())
+        watching = asyncio.create_task(env.watch())
         yield url
         watching.cancel()
         await asyncio.wait([watching])
@@ -96,8 +95,8 @@ async def test_pushed_and_pulled_posts_arrive_live_and_stay_text(page, empty_sit
 
 
 async def test_the_feed_follows_each_action(page, empty_site, monkeypatch):
-    monkeypatch.setattr(actions, "_BACKFILL_SECONDS", 25)  # the page reads once, when this wait ends
-    reader, stranger = 1002, strangers_to(1002)[0]
+    monkeypatch.setattr("pipeline.dev.demo.page._BACKFILL_SECONDS", 25)  # the page reads once, when this wait ends
+    reader, stranger = 1002, not_followed_by(1002)[0]
     await page.get_by_label("Read as").select_option(label=f"reader_{reader}")
     await shows_the_query(page, empty_site, reader)
 

@@ -8,8 +8,7 @@ import yaml
 from prometheus_client.metrics import MetricWrapperBase
 
 from pipeline import metrics
-from pipeline.config.settings import Settings
-from pipeline.topology import lanes
+from pipeline.topology import STAGES
 from tests.integration.ops.monitoring.monitoring import ALERTS, ROOT, RULES, TARGETS
 
 # One value a minute. Busy and healthy: above all, a queue two million deep that is three seconds old.
@@ -92,9 +91,10 @@ def test_an_old_finding_of_the_audit_stops_firing(tmp_path):
     promtool(tmp_path, {"rule_files": [str(ALERTS)], "tests": [case]}, "test", "rules")
 
 
-def test_every_lane_has_one_alert_on_its_age():
-    watched = re.findall(r'oldest_age_seconds{stage=~"(.*?)"', ALERTS.read_text())
-    assert sorted("|".join(watched).split("|")) == sorted(lanes(Settings()))
+def test_every_lane_has_one_alert_at_its_age_limit():
+    rules = re.findall(r'oldest_age_seconds{stage=~"(.*?)"}\) > (\d+)', ALERTS.read_text())
+    watched = [(name, int(limit)) for names, limit in rules for name in names.split("|")]
+    assert sorted(watched) == sorted((name, stage.age_limit) for name, stage in STAGES.items())
 
 
 @pytest.mark.parametrize("alert", RULES)
@@ -115,11 +115,11 @@ def catalogue():
     """The labels of each series."""
     series = {"up": {"job"}}
     for metric in vars(metrics).values():
-        if isinstance(metric, MetricWrapperBase | metrics.Measured):
+        if isinstance(metric, MetricWrapperBase | metrics.OptionalGauge):
             (family,) = metric.describe()
             suffix, extra = {"counter": ("_total", []), "histogram": ("_bucket", ["le"])}.get(family.type, ("", []))
             series[family.name + suffix] = {
-                *(metric._labels if isinstance(metric, metrics.Measured) else metric._labelnames),
+                *(metric._labels if isinstance(metric, metrics.OptionalGauge) else metric._labelnames),
                 *extra,
             }
     return series

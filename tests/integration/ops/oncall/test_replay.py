@@ -8,12 +8,8 @@ from contextlib import aclosing
 import pytest
 from aiokafka import AIOKafkaConsumer
 from aiokafka.admin import RecordsToDelete
-from hypothesis import given
-from hypothesis import strategies as st
 
-from pipeline.config.settings import Settings
-from pipeline.domain.times import format_time, parse_time
-from pipeline.errors import BadInput, UsageError
+from pipeline.domain.times import format_time
 from pipeline.ops import replay as replaying
 from pipeline.ops.inline_runner import InlineRecord, InlineRunner
 from pipeline.stores.kafka.broker import bounds, open_broker
@@ -150,7 +146,7 @@ async def test_it_needs_no_worker_skips_junk_and_reports_what_retention_took(new
     assert await site.stored(1) == [post]
 
 
-async def test_a_relay_can_be_held_between_a_record_and_its_fan_out(site, cast):
+async def test_the_inline_runner_can_be_held_between_a_record_and_its_fan_out(site, cast):
     (post,) = await site.post(cast.author)
     await site.wait()
     await lose(site, cast.reader, post)
@@ -176,25 +172,3 @@ async def test_a_relay_can_be_held_between_a_record_and_its_fan_out(site, cast):
 )
 async def test_wrong_usage_names_its_cause(site, args, cause):
     assert cause in (await report(site, "replay", *args, code=2))["error"]
-
-
-def test_topics_have_their_contract_names_with_any_connector():
-    own, foreign = Settings(namespace="app"), Settings(namespace="app", cdc_topic_prefix="db1", cdc_slot="theirs")
-    assert replaying.full_name(own, "chunks.bulk") == replaying.full_name(own, "app.chunks.bulk") == "app.chunks.bulk"
-    assert replaying.full_name(foreign, "cdc.public.follows") == "db1.public.follows"
-    for name in ("dead-letters", "standings", "cdc.public.users"):
-        with pytest.raises(UsageError):
-            replaying.full_name(own, name)
-
-
-@given(st.integers(0, 253_402_300_799_999))
-def test_a_printed_time_reads_back(at_ms):
-    assert parse_time(format_time(at_ms), 0, "--since") == at_ms
-
-
-def test_ages_and_zones():
-    assert parse_time("1h30m", 10_000_000, "--since") == 10_000_000 - 5_400_000
-    assert parse_time("1970-01-01t01:00:01+01:00", 0, "--since") == 1000
-    for text in ("", "2", "-2h", "yesterday", "2027-01-01", "2027-01-01T00:00:00", "9" * 5000 + "h"):
-        with pytest.raises(BadInput, match="--since takes"):
-            parse_time(text, 0, "--since")

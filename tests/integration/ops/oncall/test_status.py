@@ -4,7 +4,6 @@ import time
 import pytest
 
 from pipeline.capture.connect import Connect
-from pipeline.ops.status import LaneStatus, Service, SlotStatus, Status, problems_in
 from tests.integration.ops.oncall.helpers import printed, refusing_address, report, scrape
 from tests.integration.ops.setup.footprint import until_unread
 from tests.support.waiting import eventually
@@ -71,23 +70,3 @@ async def test_it_names_what_is_down_and_measures_the_rest(site, down):
 async def test_the_exporter_does_not_move_off_a_busy_port(site):
     port = site.workers[0].url.rpartition(":")[2]
     assert port in (await report(site, "status", "--export", port, code=1))["error"]
-
-
-@pytest.mark.parametrize(
-    ("fault", "problem"),
-    [
-        ({}, None),
-        ({"heartbeat_age_seconds": 31}, "Debezium is 31.0 s behind"),
-        ({"heartbeat_age_seconds": None}, "no heartbeat"),
-        ({"slot": SlotStatus(False, False, None), "capture_fault": "the slot is gone", "gap": "x"}, "slot is gone"),
-        ({"gap": "Postgres restarted"}, "stale: Postgres restarted"),
-        ({"slot": SlotStatus(True, True, 2 << 30)}, "GiB of WAL"),
-        ({"lanes": [LaneStatus("deliver", 61, 1, 1, False)]}, "`deliver` is 61.0 s behind"),
-        ({"lanes": [LaneStatus("deliver", 1, 10**6, 1, False), LaneStatus("bulk", 61, 1, 1, False)]}, None),
-        ({"lanes": [LaneStatus("deliver", 0, 0, 1, False), LaneStatus("bulk", 0, 0, 0, False)]}, "worker bulk`"),
-    ],
-)
-def test_what_counts_as_a_problem(fault, problem):
-    healthy = {"lanes": [], "services": [Service("kafka", True)], "heartbeat_age_seconds": 1}
-    found = problems_in(Status(**healthy | fault))
-    assert [problem in each for each in found] == ([True] if problem else [])

@@ -6,8 +6,6 @@ from urllib.parse import urlsplit
 import asyncpg
 import pytest
 
-from pipeline.capture.connector import connection_config
-from pipeline.config.settings import Settings
 from pipeline.dev.stack.postgres import Postgres
 from pipeline.errors import FanlineError, UsageError
 from pipeline.ops import install
@@ -72,22 +70,6 @@ async def test_several_hosts_need_an_address_for_the_connector(new_site):
     assert await install.plan(site.settings, starter_schema=False)
     site.values["postgres_url"] = site.url
     assert await footprint(site) == set()
-
-
-def test_the_connectors_address_may_be_in_the_query():
-    def address(url):
-        config = connection_config(Settings(postgres_url=f"postgresql://{url}"))
-        return config["database.hostname"], config["database.port"]
-
-    assert address("me@/app?host=db&port=6432") == address("me@db:6432/app") == ("db", "6432")
-    for url in ("/app?host=a,b", "/app?host=/run/postgresql", "%2Frun/app"):
-        with pytest.raises(UsageError, match="FANLINE_POSTGRES_CONNECTOR_URL"):
-            address(url)
-
-
-def test_a_band_that_is_upside_down_names_the_other_setting():
-    with pytest.raises(ValueError, match="set FANLINE_PUSH_BELOW too"):
-        Settings(pull_above=10)
 
 
 async def test_a_namespace_cannot_serve_two_databases(new_site):

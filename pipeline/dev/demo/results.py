@@ -1,4 +1,4 @@
-"""What the demo has done and measured so far. The story writes it, and a screen draws it."""
+"""The demo's progress and measurements. The scenarios record them, and the screen draws them."""
 
 import math
 import time
@@ -25,13 +25,15 @@ class LaneLoad(NamedTuple):
 
 
 class Band(NamedTuple):
+    """The rising account's place in the hysteresis band: its follower count and its mode."""
+
     followers: int
     pulled: bool
 
 
 @dataclass
-class Board:
-    """`say` is given each line of the running commentary."""
+class Results:
+    """What has been measured so far. `say` is called with each line of progress."""
 
     say: Callable[[Line, str], None]
     current: Step | None = None
@@ -54,7 +56,7 @@ class Board:
 
 
 def percentile(values: list[float], share: float) -> float:
-    """By nearest rank, so the result is always a value that was measured."""
+    """Return a percentile by nearest rank, so that it is always a value that was measured."""
     return sorted(values)[math.ceil(share * len(values)) - 1]
 
 
@@ -62,6 +64,6 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
 
 
-def spread(delays: list[float]) -> str:
+def describe_delays(delays: list[float]) -> str:
     median, p95, slowest = (duration(percentile(delays, share)) for share in (0.5, 0.95, 1))
     return f"median {median}, p95 {p95}, slowest {slowest} ({len(delays)} posts)"
