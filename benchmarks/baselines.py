@@ -7,7 +7,8 @@ Fanline's are. The plain query has the starter schema's indexes, and the tuned o
 from aiohttp import web
 
 from pipeline.api import server
-from pipeline.api.requests import READER, json_body
+from pipeline.api.requests import READER
+from pipeline.api.responses import json_body
 from pipeline.cli.main import main
 
 _HIDDEN = """u.suspended_at IS NULL

@@ -1,0 +1,1 @@
+"""The HTTP API, which `fanline serve` runs."""

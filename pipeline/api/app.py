@@ -1,32 +1,34 @@
-"""The HTTP application over a `FeedReader`."""
+"""The aiohttp application: its routes and its middlewares."""
 
 import hmac
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from pipeline.api import audience, feed, openapi
+from pipeline.api import openapi, pages
 from pipeline.api.probes import OPEN_PATHS, add_probes
 from pipeline.api.problems import as_problems, problem
 from pipeline.api.requests import READER
 from pipeline.api.responses import SENDER, Sender
-from pipeline.api.spelling import check_spelling
 from pipeline.api.stream import add_streams
+from pipeline.config.loading import closest_name
 from pipeline.config.settings import Settings
-from pipeline.errors import FanlineError
+from pipeline.errors import BadInput, FanlineError
 from pipeline.reader import FeedReader
 
 _WAITING = "the reader is waiting for Postgres or for `fanline init`. The server's log says which."
 
+_ALIKE = 0.7  # the similarity at which a name counts as misspelt; `next_cursor` is this much like `cursor`
+
 
 def create_app(reader: FeedReader) -> web.Application:
-    app = web.Application(middlewares=[*_guards(reader.settings), check_spelling()])
+    app = web.Application(middlewares=[*_middlewares(reader.settings), _check_spelling()])
     app[READER], app[SENDER] = reader, Sender()
-    app.add_routes([*feed.routes, *audience.routes, *openapi.routes])
+    app.add_routes([*pages.routes, *openapi.routes])
     add_streams(app)
 
     async def problems() -> list[str]:
-        """Redis is not needed to be ready: without it, reads come from SQL."""
+        """Return why the server is not ready. Redis is not needed, since without it reads come from SQL."""
         try:
             await reader.postgres.state.read()
         except FanlineError:
@@ -38,7 +40,7 @@ def create_app(reader: FeedReader) -> web.Application:
 
 
 def create_waiting_app(settings: Settings) -> web.Application:
-    """Alive but not ready, so that a supervisor does not restart a process that only waits."""
+    """Return the application of a server that waits for Postgres. It is alive, so that no supervisor restarts it."""
 
     async def problems() -> list[str]:
         return [_WAITING]
@@ -46,13 +48,13 @@ def create_waiting_app(settings: Settings) -> web.Application:
     async def refuse(request: web.Request) -> web.Response:
         return problem(503, _WAITING, {"Retry-After": "1"})
 
-    app = web.Application(middlewares=_guards(settings))
+    app = web.Application(middlewares=_middlewares(settings))
     add_probes(app, problems)
     app.router.add_get("/{path:.*}", refuse)
     return app
 
 
-def _guards(settings: Settings) -> list[Middleware]:
+def _middlewares(settings: Settings) -> list[Middleware]:
     token = settings.api_token
     return [as_problems, _bearer(token.get_secret_value())] if token else [as_problems]
 
@@ -67,5 +69,27 @@ def _bearer(token: str) -> Middleware:
         if allowed or request.path in OPEN_PATHS:
             return await handler(request)
         return problem(401, "send the API token as `Authorization: Bearer TOKEN`", {"WWW-Authenticate": "Bearer"})
+
+    return check
+
+
+def _check_spelling() -> Middleware:
+    """Return a middleware that refuses a misspelt query parameter, whose page would otherwise look right.
+
+    Any other unknown parameter, such as a cache buster, passes.
+    """
+    names = {
+        path: {each["name"] for each in item["get"]["parameters"] if each["in"] == "query"}
+        for path, item in openapi.document()["paths"].items()
+    }
+
+    @web.middleware
+    async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
+        resource = request.match_info.route.resource
+        if resource is not None and (known := names.get(resource.canonical)):
+            for name in request.query:
+                if name not in known and (match := closest_name(name.lower(), known, _ALIKE)):
+                    raise BadInput(f"`{name}` is not a parameter. The nearest is `{match}`.")
+        return await handler(request)
 
     return check

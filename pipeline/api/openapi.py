@@ -1,15 +1,21 @@
-"""`GET /openapi.json`: the routes, their parameters and their answers."""
+"""`GET /openapi.json`: the routes, their parameters, and the JSON Schemas of their responses."""
 
 from importlib.metadata import version
+from typing import Any, get_args
 
 import orjson
 from aiohttp import web
 
-from pipeline.api.audience import MAX_USERS, USUAL_USERS
+from pipeline.api.pages import DEFAULT_USERS, MAX_USERS
 from pipeline.api.probes import OPEN_PATHS
-from pipeline.api.requests import json_body
-from pipeline.api.shapes import SHAPES, TEXT, Json, shape
+from pipeline.api.responses import json_body
 from pipeline.reader.feeds import MAX_ITEMS
+from pipeline.reader.page import Source
+
+Json = dict[str, Any]
+
+TEXT: Json = {"type": "string"}
+
 
 routes = web.RouteTableDef()
 
@@ -34,9 +40,9 @@ def document() -> Json:
     return {
         "openapi": "3.1.0",
         "info": {"title": "Fanline", "version": version("fanline"), "summary": "Home feeds over Postgres."},
-        "paths": {path: {"get": _guarded(path, operation)} for path, operation in _operations().items()},
+        "paths": {path: {"get": _with_errors(path, operation)} for path, operation in _operations().items()},
         "components": {
-            "schemas": SHAPES,
+            "schemas": SCHEMAS,
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer", "description": "FANLINE_API_TOKEN"}},
         },
     }
@@ -59,16 +65,16 @@ def _operations() -> dict[str, Json]:
         _parameter("last_event_id", "The same, for a client that cannot set headers. The header wins."),
     ]
     return {
-        "/v1/users/{id}/feed": _get("readFeed", "A page of a user's feed.", shape("Page"), [user, *feed]),
+        "/v1/users/{id}/feed": _get("readFeed", "A page of a user's feed.", _ref("Page"), [user, *feed]),
         "/v1/users/{id}/feed/stream": _get("streamFeed", _STREAM, TEXT, [user, fields, *resume], "text/event-stream"),
         "/v1/posts/{id}/audience": _get(
             "readAudience",
             "A page of the users whose feeds show a post.",
-            shape("Audience"),
-            [post, _limit(USUAL_USERS, MAX_USERS), cursor],
+            _ref("Audience"),
+            [post, _limit(DEFAULT_USERS, MAX_USERS), cursor],
         ),
-        "/healthz": _get("health", "The process is running.", shape("Status"), []),
-        "/readyz": _get("readiness", "The process can serve feeds.", shape("Status"), []),
+        "/healthz": _get("health", "The process is running.", _ref("Status"), []),
+        "/readyz": _get("readiness", "The process can serve feeds.", _ref("Status"), []),
         "/metrics": _get("metrics", "Metrics for Prometheus.", TEXT, [], "text/plain"),
         "/openapi.json": _get("openapi", "This document.", {"type": "object"}, []),
     }
@@ -79,10 +85,10 @@ def _get(name: str, meaning: str, schema: Json, parameters: list[Json], media: s
     return {"operationId": name, "description": meaning, "parameters": parameters, "responses": {"200": answer}}
 
 
-def _guarded(path: str, operation: Json) -> Json:
-    """The empty requirement stands for a server on loopback without a token."""
+def _with_errors(path: str, operation: Json) -> Json:
+    """Add an operation's errors and security. The empty requirement stands for a loopback server with no token."""
     applies = {"400": bool(operation["parameters"]), "401": path not in OPEN_PATHS}
-    content = {"application/problem+json": {"schema": shape("Problem")}}
+    content = {"application/problem+json": {"schema": _ref("Problem")}}
     errors = {
         code: {"description": why, "content": content} for code, why in _ERRORS.items() if applies.get(code, True)
     }
@@ -98,6 +104,42 @@ def _choice(name: str, meaning: str, *choices: str) -> Json:
     return _parameter(name, meaning, schema={"type": "string", "enum": list(choices), "default": choices[0]})
 
 
-def _limit(usual: int, most: int) -> Json:
-    schema = {"type": "integer", "minimum": 1, "maximum": most, "default": usual}
+def _limit(default: int, maximum: int) -> Json:
+    schema = {"type": "integer", "minimum": 1, "maximum": maximum, "default": default}
     return _parameter("limit", "The most that a page holds.", schema=schema)
+
+
+def _ref(name: str) -> Json:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def _object(required: Json, **optional: Json) -> Json:
+    return {"type": "object", "properties": required | optional, "required": list(required)}
+
+
+def _text_or_null(meaning: str) -> Json:
+    return {"type": ["string", "null"], "description": meaning}
+
+
+_NEXT = _text_or_null("Pass it as `cursor` for the next page. Null only at the end, however short the page.")
+
+SCHEMAS: dict[str, Json] = {
+    "Item": _object(
+        {"id": TEXT, "author_id": TEXT, "created_at": _text_or_null("RFC 3339 in UTC, if it is finite.")},
+        author={"type": "object", "description": "The author's columns that the mapping lists."},
+        suggested={"const": True, "description": "The post is a suggestion, and not from the feed."},
+    )
+    | {"description": "A post, with the further columns that the mapping lists.", "additionalProperties": True},
+    "Page": _object(
+        {
+            "items": {"type": "array", "items": _ref("Item")},
+            "next_cursor": _NEXT,
+            "newest_cursor": _text_or_null("Pass it as `newer_than` to refresh. Only a first page has one."),
+            "source": {"type": "string", "enum": list(get_args(Source))},
+        }
+    ),
+    "Audience": _object({"user_ids": {"type": "array", "items": TEXT}, "next_cursor": _NEXT}),
+    "Status": _object({"status": {"const": "ok"}}),
+    "Problem": _object({"type": TEXT, "title": TEXT, "status": {"type": "integer"}, "detail": TEXT})
+    | {"description": "An error, as in RFC 9457."},
+}

@@ -36,7 +36,7 @@ def add_probes(app: web.Application, problems: Problems) -> None:
 
 
 def _registry() -> CollectorRegistry:
-    """Under `serve --processes`, whichever process is asked answers for all."""
+    """Return the metrics to serve. Under `serve --processes`, whichever process is asked answers for all."""
     if SHARED_METRICS not in os.environ:
         return metrics.REGISTRY
     registry = CollectorRegistry()
@@ -46,7 +46,7 @@ def _registry() -> CollectorRegistry:
 
 @asynccontextmanager
 async def serve_probes(host: str, port: int, problems: Problems, *, tries: int = _PORTS_TRIED) -> AsyncIterator[None]:
-    """Takes the first free port from `port` up, so that several workers on a host can share settings."""
+    """Serve the probes on the first free port from `port` up, so that workers on one host can share settings."""
     app = web.Application(middlewares=[as_problems])
     add_probes(app, problems)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)

@@ -23,7 +23,7 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
 
 @web.middleware
 async def as_problems(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """A service's own error text stays in the log: it can name hosts and roles."""
+    """Turn errors into responses. A service's own error text stays in the log, since it can name hosts and roles."""
     try:
         return await handler(request)
     except BadInput as error:

@@ -1,4 +1,4 @@
-"""The HTTP reader on several processes. The kernel spreads connections over their sockets."""
+"""Running the HTTP server on several processes. The kernel spreads connections over their sockets."""
 
 import asyncio
 import multiprocessing
@@ -24,7 +24,10 @@ Address = tuple[socket.AddressFamily, tuple[str, int]]
 
 
 def supervise(bound: socket.socket, count: int) -> int:
-    """A process that is stopped or killed is replaced. One that fails ends them all, and gives the exit status."""
+    """Keep `count` server processes running, and return the exit status.
+
+    A process that is stopped or killed is replaced. One that fails ends them all, with its own status.
+    """
     address: Address = (bound.family, bound.getsockname())
     bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -1,4 +1,4 @@
-"""Sending large responses, within a bound on the bytes that wait for clients to read them."""
+"""Sending JSON responses, within a limit on the bytes that wait for clients to read them."""
 
 import asyncio
 from collections import Counter
@@ -7,14 +7,17 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from pipeline.api.requests import json_body
-
 MAX_UNSENT_BYTES = 32 * 2**20
 _MIN_COUNTED_BYTES = 2**16  # the socket's own buffer takes a smaller body
+_HEADERS = {"Content-Type": "application/json", "Cache-Control": "no-store"}
+
+
+def json_body(body: bytes) -> web.Response:
+    return web.Response(body=body, headers=_HEADERS)
 
 
 class Sender:
-    """Past the bound, the owner with the most bytes waiting has their oldest connection closed."""
+    """Sends large bodies. Past the limit, it closes the oldest connection of the owner with the most bytes waiting."""
 
     def __init__(self) -> None:
         self._unsent: dict[asyncio.Transport, tuple[Hashable, int]] = {}  # oldest first

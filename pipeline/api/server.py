@@ -1,4 +1,4 @@
-"""Running the HTTP reader until it is told to stop."""
+"""Running the HTTP server in one process, until it is told to stop."""
 
 import asyncio
 import ipaddress
@@ -24,7 +24,7 @@ _MAX_LINE_BYTES = 16_384  # room for two cursors in a request
 
 
 def bind(settings: Settings, host: str, port: int) -> socket.socket:
-    """The socket takes connections once the reader is ready, or has found that it must wait."""
+    """Return a bound socket. It starts to listen once the reader is ready, or has found that it must wait."""
     try:
         found = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
     except (OSError, UnicodeError) as error:
@@ -45,7 +45,10 @@ def bind(settings: Settings, host: str, port: int) -> socket.socket:
 
 
 async def serve(settings: Settings, listener: socket.socket) -> None:
-    """Only the first signal counts: one to the whole group comes again from the supervisor, during the drain."""
+    """Serve until SIGTERM or SIGINT.
+
+    Only the first signal counts, since one sent to the whole group comes again from the supervisor during the drain.
+    """
     serving = asyncio.ensure_future(_serve(settings, listener))
     stop_once = cache(serving.cancel)
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -71,7 +74,7 @@ async def _serve(settings: Settings, listener: socket.socket) -> None:
 
 @asynccontextmanager
 async def _listening(app: web.Application, listener: socket.socket, event: str) -> AsyncIterator[None]:
-    """Closes the socket at the end. While a duplicate is open, connections queue for the next application."""
+    """Serve an application on a socket, and then close it. While a duplicate is open, connections queue on that."""
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=_DRAIN_SECONDS, max_line_size=_MAX_LINE_BYTES)
     await runner.setup()
     try:

@@ -28,7 +28,7 @@ _SPARE_FILES = 512  # for pages and the services
 _HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 
 
-class _Room:
+class _StreamLimit:
     """Counts the open streams. A user may open another only while they hold fewer than are still free."""
 
     def __init__(self, size: int) -> None:
@@ -39,7 +39,7 @@ class _Room:
         return self._open[user] < self._free
 
     @contextmanager
-    def place(self, user: Id) -> Iterator[None]:
+    def hold(self, user: Id) -> Iterator[None]:
         self._free -= 1
         self._open[user] += 1
         try:
@@ -62,7 +62,7 @@ class _Writer:
                 transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
 
     async def write(self, parts: list[bytes]) -> None:
-        """Raises TimeoutError once the client has kept it waiting for `WRITE_SECONDS` in all."""
+        """Write the parts, or raise TimeoutError once the client has kept them waiting for `WRITE_SECONDS` in all."""
         clock, seconds_left = asyncio.get_running_loop().time, WRITE_SECONDS
         for number, piece in enumerate(_pieces(parts)):
             if number:
@@ -76,15 +76,15 @@ class _Writer:
 
 
 HUB = web.AppKey("hub", Hub)
-ROOM = web.AppKey("room", _Room)
+STREAM_LIMIT = web.AppKey("stream_limit", _StreamLimit)
 
 
 def add_streams(app: web.Application) -> None:
-    """Raises the process's limit on open files, as far as it may."""
+    """Add the route, and raise the process's limit on open files as far as the streams need and the system allows."""
     soft, hard = (each % 2**63 for each in resource.getrlimit(resource.RLIMIT_NOFILE))  # no limit is -1
     if soft < (files := min(hard, 2 * MAX_STREAMS)):
         resource.setrlimit(resource.RLIMIT_NOFILE, (files, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
-    app[ROOM] = _Room(min(MAX_STREAMS, max(files // 2, files - _SPARE_FILES)))
+    app[STREAM_LIMIT] = _StreamLimit(min(MAX_STREAMS, max(files // 2, files - _SPARE_FILES)))
     app[HUB] = Hub(app[READER])
     app.router.add_get("/v1/users/{id}/feed/stream", _stream, allow_head=False)
     app.on_shutdown.append(lambda app: app[HUB].close())
@@ -96,17 +96,19 @@ async def _stream(request: web.Request) -> web.StreamResponse:
     ids_only = choice(request, "fields", "all", "ids") == "ids"
     last = request.headers.get("Last-Event-ID") or request.query.get("last_event_id")
     since = resume_tokens.decode(last) if last else None
-    if not app[ROOM].admits(user):
+    if not app[STREAM_LIMIT].admits(user):
         return problem(
             503, "this server holds all the live feeds it can for this user. Try again.", {"Retry-After": "5"}
         )
     response = web.StreamResponse(headers=_HEADERS)
     try:
-        with app[ROOM].place(user):
-            async with app[HUB].open(user, since, ids_only=ids_only) as (stream, whole):
+        with app[STREAM_LIMIT].hold(user):
+            async with app[HUB].open(user, since, ids_only=ids_only) as (stream, is_gapless):
                 with suppress(ConnectionError):
                     await response.prepare(request)
-                    await _until_ended(app[HUB], stream, _Writer(request, response, stream, app[HUB].buffers), whole)
+                    await _until_ended(
+                        app[HUB], stream, _Writer(request, response, stream, app[HUB].buffers), is_gapless
+                    )
     except NoEvents as error:
         return problem(503, str(error), {"Retry-After": "5"})
     if request.transport and request.transport.get_write_buffer_size():
@@ -114,13 +116,13 @@ async def _stream(request: web.Request) -> web.StreamResponse:
     return response
 
 
-async def _until_ended(hub: Hub, stream: Stream, writer: _Writer, whole: bool) -> None:
+async def _until_ended(hub: Hub, stream: Stream, writer: _Writer, is_gapless: bool) -> None:
     try:
         async with asyncio.timeout(0 if stream.ended else None) as life:
             stream.on_end = lambda: life.reschedule(0)
-            reset = [] if whole else _frames([Update("reset", b"{}", stream.mark)])
+            reset = [] if is_gapless else _frames([Update("reset", b"{}", stream.token)])
             await writer.write([b"retry: 1000\n", *reset, _keep_alive(stream)])
-            await _relay(hub, stream, writer)
+            await _send_updates(hub, stream, writer)
     except TimeoutError:
         if not stream.ended:
             metrics.STREAMS_DROPPED.inc()
@@ -130,13 +132,13 @@ async def _until_ended(hub: Hub, stream: Stream, writer: _Writer, whole: bool) -
         stream.ended = True
 
 
-async def _relay(hub: Hub, stream: Stream, writer: _Writer) -> None:
+async def _send_updates(hub: Hub, stream: Stream, writer: _Writer) -> None:
     clock = asyncio.get_running_loop().time
     due = clock() + KEEP_ALIVE_SECONDS
     while True:
-        parts = _frames(await stream.take()) if stream.has_work else []
+        parts = _frames(await stream.next_updates()) if stream.has_work else []
         if not (parts or stream.has_work):
-            hub.rest(stream)
+            hub.set_idle(stream)
         if parts or clock() >= due:
             await writer.write(parts or [_keep_alive(stream)])
             due = clock() + KEEP_ALIVE_SECONDS
@@ -149,11 +151,11 @@ async def _relay(hub: Hub, stream: Stream, writer: _Writer) -> None:
 
 
 def _frames(updates: list[Update]) -> list[bytes]:
-    """The events in parts, so that an item that streams share is not copied for each."""
+    """Return updates as server-sent events, in parts, so that an item that streams share is not copied for each."""
     return [
         part
-        for name, data, mark in updates
-        for part in (f"id: {resume_tokens.encode(mark)}\nevent: {name}\ndata: ".encode(), data, b"\n\n")
+        for name, data, token in updates
+        for part in (f"id: {resume_tokens.encode(token)}\nevent: {name}\ndata: ".encode(), data, b"\n\n")
     ]
 
 
@@ -167,5 +169,5 @@ def _pieces(parts: list[bytes]) -> Iterator[bytes | memoryview]:
 
 
 def _keep_alive(stream: Stream) -> bytes:
-    """Its id moves a quiet client along, so that it never has far to resume."""
-    return f": keep-alive\nid: {resume_tokens.encode(stream.mark)}\n\n".encode()
+    """Return a keep-alive comment. Its id moves a quiet client along, so that it never has far to resume."""
+    return f": keep-alive\nid: {resume_tokens.encode(stream.token)}\n\n".encode()

@@ -5,7 +5,7 @@ from pipeline.config.settings import Settings
 from pipeline.errors import BadInput, FanlineError, Overloaded, Unavailable
 from pipeline.reader.feeds import FeedReader
 from pipeline.reader.page import Page
-from pipeline.reader.scoring import RecencyAndEngagement, Scorer
+from pipeline.reader.ranking.scoring import RecencyAndEngagement, Scorer
 
 __all__ = [
     "BadInput",

@@ -1,4 +1,4 @@
-"""Concurrent questions share a round trip. A lone one goes at once, so batches grow only with load."""
+"""Batching concurrent requests into one round trip. A lone request goes at once, so batches grow only with load."""
 
 import asyncio
 from bisect import insort
@@ -12,43 +12,44 @@ from pipeline.errors import BadData
 Q = TypeVar("Q")
 A = TypeVar("A")
 
-_MAX_QUESTIONS = 32
+_MAX_BATCH = 32
 _TURN = attrgetter("turn")
 
 
 @dataclass(slots=True)
-class _Asked(Generic[Q, A]):
-    question: Q
+class _Pending(Generic[Q, A]):
+    request: Q
     future: asyncio.Future[A]
     owner: Hashable
     turn: int
 
 
 class Batcher(Generic[Q, A]):
-    """A question never joins a round trip that has begun, so its answer is no older than the question.
+    """Passes waiting requests to `run_batch`, with at most `at_once` batches in flight.
 
-    Owners take turns, so that one with many questions waiting delays only their own.
-    With `weight`, which gives a question's share of a batch from 0 to 1, heavy questions go in smaller batches.
+    A request never joins a batch that has been sent, so its result is no older than the request. Owners take turns, so
+    one with many requests waiting delays only their own. `weight` gives a request's share of a batch, from 0 to 1, so
+    that heavy requests go in smaller batches.
     """
 
     def __init__(
         self,
-        answer: Callable[[Sequence[Q]], Awaitable[Sequence[A]]],
+        run_batch: Callable[[Sequence[Q]], Awaitable[Sequence[A]]],
         at_once: int,
         weight: Callable[[Q], float] | None = None,
     ) -> None:
-        self._answer, self._at_once, self._weight = answer, at_once, weight
-        self._waiting: list[_Asked[Q, A]] = []
-        self._turn = 0  # of the last question sent
+        self._run_batch, self._at_once, self._weight = run_batch, at_once, weight
+        self._waiting: list[_Pending[Q, A]] = []
+        self._turn = 0  # of the last request sent
         self._last_turns: dict[Hashable, int] = {}  # of the owners who are waiting
         self._senders: set[asyncio.Task[None] | None] = set()
         self._one_is_starting = False
 
-    def ask(self, question: Q, owner: Hashable = None) -> asyncio.Future[A]:
+    def submit(self, request: Q, owner: Hashable = None) -> asyncio.Future[A]:
         loop = asyncio.get_running_loop()
         future: asyncio.Future[A] = loop.create_future()
         turn = self._last_turns[owner] = self._last_turns.get(owner, self._turn) + 1
-        insort(self._waiting, _Asked(question, future, owner, turn), key=_TURN)
+        insort(self._waiting, _Pending(request, future, owner, turn), key=_TURN)
         if not self._one_is_starting and len(self._senders) < self._at_once:
             self._one_is_starting = True
             self._senders.add(loop.create_task(self._send_all()))
@@ -62,7 +63,7 @@ class Batcher(Generic[Q, A]):
         finally:
             self._senders.discard(asyncio.current_task())
 
-    def _take(self, size: int) -> list[_Asked[Q, A]]:
+    def _take(self, size: int) -> list[_Pending[Q, A]]:
         batch, self._waiting = self._waiting[:size], self._waiting[size:]
         for each in batch:
             self._turn = each.turn
@@ -73,17 +74,17 @@ class Batcher(Generic[Q, A]):
     def _next_size(self) -> int:
         if self._weight:
             total = 0.0
-            for size, each in enumerate(self._waiting[:_MAX_QUESTIONS]):
-                total += self._weight(each.question)
+            for size, each in enumerate(self._waiting[:_MAX_BATCH]):
+                total += self._weight(each.request)
                 if total > 1:
                     return max(size, 1)
-        return _MAX_QUESTIONS
+        return _MAX_BATCH
 
-    async def _send(self, batch: list[_Asked[Q, A]]) -> None:
+    async def _send(self, batch: list[_Pending[Q, A]]) -> None:
         try:
-            answers = await self._answer([each.question for each in batch])
+            results = await self._run_batch([each.request for each in batch])
         except Exception as error:
-            if not isinstance(error, BadData):  # an outage: those queued behind would each wait it out again
+            if not isinstance(error, BadData):  # in an outage, the queued requests would each wait it out again
                 batch = batch + self._take(len(self._waiting))
             elif len(batch) > 1:  # one reader's row must not fail the others
                 for each in batch:
@@ -92,6 +93,6 @@ class Batcher(Generic[Q, A]):
                 if not each.future.done():
                     each.future.set_exception(error)
         else:
-            for each, answer in zip(batch, answers, strict=True):
+            for each, result in zip(batch, results, strict=True):
                 if not each.future.done():
-                    each.future.set_result(answer)
+                    each.future.set_result(result)

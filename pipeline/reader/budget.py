@@ -1,4 +1,4 @@
-"""Bounds on what reads use at once, each shared fairly between users."""
+"""Limits on the statements and the memory that reads use at once. Each is shared fairly between users."""
 
 import asyncio
 import time
@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager, contextmanager
 
 from pipeline.errors import Overloaded
 
-PATIENT = 1.0  # seconds to wait with nothing else to serve
-BRIEF = 0.2  # with an outdated window in hand
+NORMAL_WAIT = 1.0  # seconds to wait for a slot when the read has nothing else to serve
+SHORT_WAIT = 0.2  # when it can serve an outdated list instead
 
 _MAX_WAIT = 12.0  # seconds; longer than one statement may take
 _USAGE_SECONDS = 10.0  # for which an owner's use of the slots is remembered
@@ -19,10 +19,10 @@ _MIN_COUNTED_BYTES = 2**18
 
 
 class Budget:
-    """A fixed number of slots for statements, so that a cold cache cannot flatten the database.
+    """A fixed number of slots for statements, so that a cold cache cannot overload the database.
 
-    An owner, usually a user, gets a further slot only while more than half of them are free. A slot that comes
-    free goes to the waiting owner who has used the least time lately, and among equals to the first who came.
+    An owner, usually a user, gets a further slot only while more than half of them are free. A slot that comes free
+    goes to the waiting owner who has used the least time lately, and among equals to the one who came first.
     """
 
     def __init__(self, size: int) -> None:
@@ -35,12 +35,12 @@ class Budget:
         self._last_long_hold = 0.0  # when it ended
 
     @asynccontextmanager
-    async def slot(self, patience: float, owner: Hashable = None) -> AsyncIterator[None]:
-        """Hold a slot, or raise Overloaded after waiting `patience` seconds for one."""
+    async def slot(self, timeout: float, owner: Hashable = None) -> AsyncIterator[None]:
+        """Hold a slot, or raise Overloaded after waiting `timeout` seconds for one."""
         if self._may_take(owner):
             self._take(owner)
         else:
-            await self._wait(owner, patience)
+            await self._wait(owner, timeout)
         started = time.monotonic()
         try:
             yield
@@ -48,13 +48,13 @@ class Budget:
             self._record(owner, started)
             self._release(owner)
 
-    async def _wait(self, owner: Hashable, patience: float) -> None:
+    async def _wait(self, owner: Hashable, timeout: float) -> None:
         turn = asyncio.get_running_loop().create_future()
         self._waiting.setdefault(owner, deque()).append(turn)
         deadline = time.monotonic() + _MAX_WAIT
         try:
-            while not (await asyncio.wait([turn], timeout=patience))[0]:
-                if patience < PATIENT or time.monotonic() > deadline or not self._is_monopolised(owner):
+            while not (await asyncio.wait([turn], timeout=timeout))[0]:
+                if timeout < NORMAL_WAIT or time.monotonic() > deadline or not self._is_monopolised(owner):
                     raise Overloaded("too many feeds are being read from the database at once. Try again.", "postgres")
         except BaseException:
             if turn.done():
@@ -64,11 +64,11 @@ class Budget:
             raise
 
     def _is_monopolised(self, owner: Hashable) -> bool:
-        """Whether another's slow statement has been holding the only slot. That wait refuses nobody."""
+        """Return whether another owner's slow statement has held the only slot, in which case the wait goes on."""
         if self._size > 1 or owner in self._held:
             return False
         now = time.monotonic()
-        return now - self._last_grant > PATIENT / 2 or now - self._last_long_hold < PATIENT
+        return now - self._last_grant > NORMAL_WAIT / 2 or now - self._last_long_hold < NORMAL_WAIT
 
     def _may_take(self, owner: Hashable) -> bool:
         return self._free > (self._size // 2 if owner in self._held else 0)
@@ -83,7 +83,7 @@ class Budget:
         if now > self._forget_at:
             self._used, self._forget_at = {}, now + _USAGE_SECONDS
         self._used[owner] = self._used.get(owner, 0) + now - started
-        if now - started > PATIENT / 2:
+        if now - started > NORMAL_WAIT / 2:
             self._last_long_hold = now
 
     def _release(self, owner: Hashable) -> None:
@@ -99,7 +99,7 @@ class Budget:
             turn.set_result(None)
 
     def _leave_queue(self, owner: Hashable, turn: asyncio.Future[None]) -> None:
-        """An owner with more requests waiting goes to the back."""
+        """Remove a request from the queue. An owner with more requests waiting goes to the back."""
         turns = self._waiting.pop(owner)
         turns.remove(turn)
         if turns:
@@ -107,7 +107,7 @@ class Budget:
 
 
 class ByteBudget:
-    """A bound on the items that reads hold while they wait, for a slot or for a scoring function."""
+    """A limit on the bytes of items that reads hold while they wait for a slot or for a scoring function."""
 
     def __init__(self) -> None:
         self._total = 0

@@ -1,27 +1,29 @@
-"""`FeedReader`: the promised query, answered from the cache."""
+"""`FeedReader`, the entry point for reading feeds.
+
+It checks the arguments, owns the connections, and hands each read to `Pager`, where the path of a page goes on.
+"""
 
 import asyncio
+import time
+from collections.abc import Awaitable
 from contextlib import suppress
-from functools import partial
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
+from pipeline import metrics
 from pipeline.config.loading import load_settings
 from pipeline.config.settings import Settings
 from pipeline.domain import cursors
 from pipeline.domain.cursors import Span
 from pipeline.domain.entries import START
 from pipeline.domain.ids import Id
-from pipeline.errors import BadInput, FanlineError, Unavailable, UsageError
+from pipeline.errors import BadInput, FanlineError, Overloaded, Unavailable, UsageError
 from pipeline.reader.budget import Budget, ByteBudget
-from pipeline.reader.counting import counted
-from pipeline.reader.hydrator import BATCHES_AT_ONCE, SINGLES_AT_ONCE, Hydrator
+from pipeline.reader.hydrator import BATCHES_AT_ONCE, UNBATCHED_AT_ONCE, Hydrator
 from pipeline.reader.page import Page, Source
-from pipeline.reader.ranking import MAX_POOL_BYTES, RankedWalk
-from pipeline.reader.refresher import Refresher
-from pipeline.reader.scoring import Scorer, default_scorer, load_scorer
-from pipeline.reader.suggestions import Suggestions
-from pipeline.reader.walk import Walk
-from pipeline.reader.walker import Walker
+from pipeline.reader.pager import FeedScan, Pager, PageRequest
+from pipeline.reader.ranking.pages import MAX_POOL_BYTES, RankedScan
+from pipeline.reader.ranking.scoring import Scorer, default_scorer, load_scorer
+from pipeline.reader.ranking.suggestions import Suggestions
 from pipeline.retry import warn_throttled
 from pipeline.stores.cache import Cache
 from pipeline.stores.postgres.hydration import MAX_PAGE_BYTES, Hydration
@@ -31,14 +33,16 @@ Order = Literal["newest", "ranked"]
 
 MAX_ITEMS = 200
 MAX_CANDIDATES = 1000
-_LIVE_CONNECTIONS = 4  # the statements that live feeds run outside the budget
-_WATCH_SECONDS = 1  # longer than a timeline is cached
+_LIVE_CONNECTIONS = 4  # for the statements that live feeds run outside the budget
+_WATCH_SECONDS = 1  # longer than `TimelineCache` keeps a timeline
+_READS = {source: metrics.READS.labels(source) for source in get_args(Source)}
 
 
 class FeedReader:
-    """Use as `async with FeedReader() as reader`, one for each process. Settings default to the environment's.
+    """Reads users' feeds. Open one for each process, with `async with FeedReader() as reader`.
 
-    `scorer(user_id, posts)` returns a score for each post, for `order="ranked"`. It may be async.
+    Settings default to the environment's. `scorer(user_id, posts)` returns a score for each post, for `order="ranked"`,
+    and may be async.
     """
 
     def __init__(self, settings: Settings | None = None, *, scorer: Scorer | None = None) -> None:
@@ -51,23 +55,24 @@ class FeedReader:
         if self._loop is not None:
             raise UsageError("this FeedReader is already open. Share it as it is, or make another.")
         budget = self.settings.database_budget
-        connections = budget + 2 * BATCHES_AT_ONCE + SINGLES_AT_ONCE + _LIVE_CONNECTIONS + 1
+        connections = budget + 2 * BATCHES_AT_ONCE + UNBATCHED_AT_ONCE + _LIVE_CONNECTIONS + 1
         self.settings.address("postgres_url")  # a missing address is reported before anything connects
         self.settings.address("redis_url")
         self.postgres = await PostgresStore.open(self.settings, connections=connections, timeout=10)
         self.cache = Cache(self.settings, self.postgres, timeout=1)
         self.budget = Budget(budget)
-        self.hydrators: dict[bool, Hydrator] = {}
-        self._singles, self._memory = Budget(SINGLES_AT_ONCE), ByteBudget()
+        self._hydrators: dict[bool, Hydrator] = {}
+        self._unbatched, self._memory = Budget(UNBATCHED_AT_ONCE), ByteBudget()
         try:
-            self._fit_the_tables()
+            self._prepare_statements()
             await self._suggestions.check()
-            state = await self.hydrators[True].hydration.state()
+            state = await self._hydrators[True].hydration.state()
         except BaseException:
             await self._close()
             raise
-        self._walker = Walker(self.postgres, self.cache.lists, self.budget, self._memory, self.hydrators)
-        self._refresher = Refresher(self._walker, self.postgres.queries.layout.entries, state.delivered_until)
+        self._pager = Pager(
+            self.postgres, self.cache.lists, self.budget, self._memory, self._hydrators, state.delivered_until
+        )
         self._loop = asyncio.get_running_loop()
         self._watching = asyncio.create_task(self._watch(state.delivered_until))
         return self
@@ -94,13 +99,13 @@ class FeedReader:
         order: Order = "newest",
         suggest: bool = False,
     ) -> Page:
-        """A page of a user's feed. Raises BadInput, or Unavailable if it is worth a retry."""
+        """Return a page of a user's feed. Raises BadInput, or Unavailable if a retry may succeed."""
         self._check_loop()
-        user = self._checked(user_id, limit, MAX_ITEMS)
+        user = self._check_arguments(user_id, limit, MAX_ITEMS)
         if order == "newest":
-            page = await counted(self._newest(user, limit, cursor, newer_than, ids_only, MAX_PAGE_BYTES))
+            page = await _with_metrics(self._newest(user, limit, cursor, newer_than, ids_only, MAX_PAGE_BYTES))
         elif order == "ranked":
-            page = await counted(self._ranked(user, limit, cursor, newer_than, ids_only))
+            page = await _with_metrics(self._ranked(user, limit, cursor, newer_than, ids_only))
         else:
             raise BadInput(f"`order` must be newest or ranked, not {order!r:.40}")
         if suggest:
@@ -111,13 +116,14 @@ class FeedReader:
     async def candidates(
         self, user_id: Id | str, *, limit: int | None = None, cursor: str | None = None, ids_only: bool = False
     ) -> Page:
-        """The pool that a ranked read would score, newest first, for a ranker of your own."""
+        """Return the pool of posts that a ranked read would score, newest first, for a ranker of your own."""
         self._check_loop()
         limit = self._pool_size(cursors.MAX_ID_BYTES) if limit is None else limit
-        user = self._checked(user_id, limit, MAX_CANDIDATES)
-        return await counted(self._newest(user, limit, cursor, None, ids_only, MAX_POOL_BYTES))
+        user = self._check_arguments(user_id, limit, MAX_CANDIDATES)
+        return await _with_metrics(self._newest(user, limit, cursor, None, ids_only, MAX_POOL_BYTES))
 
     def _pool_size(self, id_bytes: int) -> int:
+        """Return how many posts are scored together. Their ids must fit in `id_bytes` of a cursor."""
         return min(self.settings.ranking_pool, id_bytes // self.postgres.queries.layout.post_ids.width)
 
     def _check_loop(self) -> None:
@@ -129,64 +135,73 @@ class FeedReader:
                 "each loop, or send calls to the first with `asyncio.run_coroutine_threadsafe`."
             )
 
-    def _checked(self, user_id: Id | str, limit: int, most: int) -> Id:
+    def _check_arguments(self, user_id: Id | str, limit: int, max_limit: int) -> Id:
         user = self.postgres.queries.layout.user_ids.parse_given(user_id, "user id")
-        if type(limit) is not int or not 1 <= limit <= most:
-            raise BadInput(f"the limit must be a whole number from 1 to {most}, not {limit!r:.40}")
+        if type(limit) is not int or not 1 <= limit <= max_limit:
+            raise BadInput(f"the limit must be a whole number from 1 to {max_limit}, not {limit!r:.40}")
         return user
-
-    async def _walk(
-        self, user: Id, span: Span, limit: int, newer_than: str | None, ids_only: bool, max_bytes: int
-    ) -> tuple[Walk, Source, str | None]:
-        """Only the top of a feed has a `newest_cursor`."""
-        if span.after == START:
-            return await self._refresher.walk(user, span, limit, newer_than, ids_only=ids_only, max_bytes=max_bytes)
-        return *await self._walker.walk(user, span, limit, ids_only=ids_only, max_bytes=max_bytes), None
 
     async def _newest(
         self, user: Id, limit: int, cursor: str | None, newer_than: str | None, ids_only: bool, max_bytes: int
     ) -> Page:
         span = cursors.span_of(cursor, newer_than, self.postgres.queries.layout.entries)
-        walk, source, newest = await self._walk(user, span, limit, newer_than, ids_only, max_bytes)
-        return Page(list(walk.found.values()), walk.rest and cursors.encode(walk.rest), newest, source)
+        scan = await self._pager.read(PageRequest(user, span, limit, ids_only, max_bytes), newer_than)
+        return Page(list(scan.found.values()), scan.rest and cursors.encode(scan.rest), scan.newest_cursor, scan.source)
 
     async def _ranked(self, user: Id, limit: int, cursor: str | None, newer_than: str | None, ids_only: bool) -> Page:
         entries = self.postgres.queries.layout.entries
         if cursor is None:
-            place = cursors.RankedPosition([], cursors.span_of(None, newer_than, entries))
+            position = cursors.RankedPosition([], cursors.span_of(None, newer_than, entries))
         else:
-            place = cursors.decode_ranked(cursor, entries)
-        is_refresh = newer_than is not None or (place.rest is not None and place.rest.split != START)
+            position = cursors.decode_ranked(cursor, entries)
+        is_refresh = newer_than is not None or (position.rest is not None and position.rest.split != START)
         size = self._pool_size(cursors.MAX_REFRESH_ID_BYTES if is_refresh else cursors.MAX_ID_BYTES)
-        pool = partial(self._walk, user, limit=size, newer_than=newer_than, ids_only=False, max_bytes=MAX_POOL_BYTES)
-        scorer = self._scorer if self._own_scorer is None else self._own_scorer
-        walk = RankedWalk(pool, self.hydrators[ids_only].ask, self._memory, scorer, entries, user, limit, place)
-        await walk.run()
-        following = walk.place and cursors.encode_ranked(walk.place, entries)
-        return Page(list(walk.found.values()), following, walk.newest, walk.source)
 
-    def _fit_the_tables(self) -> None:
+        def read_pool(span: Span) -> Awaitable[FeedScan]:
+            return self._pager.read(PageRequest(user, span, size, max_bytes=MAX_POOL_BYTES), newer_than)
+
+        scorer = self._default_scorer if self._own_scorer is None else self._own_scorer
+        scan = RankedScan(read_pool, self._hydrators[ids_only], self._memory, scorer, entries, user, limit, position)
+        await scan.run()
+        next_cursor = scan.position and cursors.encode_ranked(scan.position, entries)
+        return Page(list(scan.found.values()), next_cursor, scan.newest_cursor, scan.source)
+
+    def _prepare_statements(self) -> None:
+        """Make the parts whose SQL depends on the application's tables. This runs again after a migration."""
         for ids_only in (False, True):
             hydration = Hydration(self.postgres.db, self.postgres.queries.sql, ids_only=ids_only)
-            self.hydrators[ids_only] = Hydrator(hydration, self._singles)
-        self._scorer = default_scorer(self.settings, self.postgres.queries.layout)
+            self._hydrators[ids_only] = Hydrator(hydration, self._unbatched)
+        self._default_scorer = default_scorer(self.settings, self.postgres.queries.layout)
         self._suggestions = Suggestions(
-            self.settings, self.postgres, self.budget, self._singles, self._memory, self._scorer
+            self.settings, self.postgres, self.budget, self._unbatched, self._memory, self._default_scorer
         )
 
     async def _watch(self, delivered_until: int) -> None:
-        """Follow failovers, migrations and the pipeline's progress.
+        """Follow failovers, migrations and the pipeline's progress, once a second.
 
-        The Redis client can swallow a cancellation, so the loop looks for one itself.
+        The Redis client can swallow a cancellation, so the loop checks for one itself.
         """
         while not self._watching.cancelling():
             await asyncio.sleep(_WATCH_SECONDS)
-            self._refresher.delivered_until = delivered_until  # every timeline fetched before it has now expired
+            self._pager.delivered_until = delivered_until  # every timeline fetched before it has now expired
             with suppress(Unavailable):
                 await self.cache.client.check_servers()
             try:
                 if await self.postgres.follow_migrations():
-                    self._fit_the_tables()
-                delivered_until = (await self.hydrators[True].hydration.state()).delivered_until
+                    self._prepare_statements()
+                delivered_until = (await self._hydrators[True].hydration.state()).delivered_until
             except FanlineError as error:
                 warn_throttled("could not follow the tables", error=str(error))
+
+
+async def _with_metrics(reading: Awaitable[Page]) -> Page:
+    """Record a read in the metrics. A page counts once, however many scans it took."""
+    started = time.perf_counter()
+    try:
+        page = await reading
+    except Unavailable as error:
+        metrics.READS_REFUSED.labels("overload" if isinstance(error, Overloaded) else "outage").inc()
+        raise
+    _READS[page.source].inc()
+    metrics.READ_SECONDS.observe(time.perf_counter() - started)
+    return page

@@ -1,8 +1,4 @@
-"""Hydrating for many users at once, so that one user's large posts or slow rules hold up nobody else.
-
-Questions share batches. One that is too large for a batch, or whose batch failed or ran late, is asked by itself,
-in slots that users share fairly. A user whose question was slow stays out of batches until one is quick again.
-"""
+"""Hydration for many users at once: applying the rules to their posts in Postgres, and loading those that pass."""
 
 import asyncio
 import time
@@ -16,11 +12,11 @@ from pipeline.stores.postgres.errors import sqlstate
 from pipeline.stores.postgres.hydration import Hydrated, Hydration, Wanted
 
 BATCHES_AT_ONCE = 2
-SINGLES_AT_ONCE = 3
+UNBATCHED_AT_ONCE = 3
 
 _MAX_BATCH_POSTS = 1000
 _MAX_SLOW_USERS = 10_000
-_SINGLE_WAIT = 10.0  # seconds
+_UNBATCHED_WAIT = 10.0  # seconds
 _STATEMENT_TIMEOUT = "57014"
 
 # A statement is slow past both this many seconds and this many times the median batch, so that a distant or busy
@@ -32,16 +28,22 @@ _MEDIAN_STEP = 1.1
 
 
 class Hydrator:
-    def __init__(self, hydration: Hydration, singles: Budget) -> None:
-        self.hydration, self._singles = hydration, singles
+    """Batches users' requests, without letting one user's large posts or slow rules hold up the others.
+
+    A request that is too large for a batch, or whose batch failed or ran late, runs by itself in one of the `unbatched`
+    slots. A user whose request was slow stays out of batches until one of theirs is quick again.
+    """
+
+    def __init__(self, hydration: Hydration, unbatched: Budget) -> None:
+        self.hydration, self._unbatched = hydration, unbatched
         self._batcher = Batcher(self._batch, BATCHES_AT_ONCE, lambda wanted: len(wanted.posts) / _MAX_BATCH_POSTS)
         self._slow_users: dict[Id, None] = {}  # oldest first
         self._median = _SLOW_SECONDS / _SLOW_FACTOR
 
-    async def ask(self, wanted: Wanted) -> Hydrated:
-        if wanted.user not in self._slow_users and (hydrated := await self._batcher.ask(wanted, wanted.user)):
+    async def hydrate(self, wanted: Wanted) -> Hydrated:
+        if wanted.user not in self._slow_users and (hydrated := await self._batcher.submit(wanted, wanted.user)):
             return hydrated
-        async with self._singles.slot(_SINGLE_WAIT, wanted.user):
+        async with self._unbatched.slot(_UNBATCHED_WAIT, wanted.user):
             started = time.monotonic()
             hydrated = await self.hydration.single(wanted)
         if time.monotonic() - started < self._slow_after:
@@ -52,20 +54,20 @@ class Hydrator:
     def _slow_after(self) -> float:
         return max(_SLOW_SECONDS, _SLOW_FACTOR * self._median)
 
-    async def _batch(self, questions: Sequence[Wanted]) -> Sequence[Hydrated | None]:
-        """None tells the asker to go alone."""
+    async def _batch(self, requests: Sequence[Wanted]) -> Sequence[Hydrated | None]:
+        """Run one batch. A result of None means that the request must run by itself."""
         started, slow_after = time.monotonic(), self._slow_after
         try:
             async with asyncio.timeout(_GIVE_UP_FACTOR * slow_after):
-                answers = await self.hydration(questions)
+                results = await self.hydration(requests)
         except (TimeoutError, BadData, Unavailable) as error:
             if isinstance(error, Unavailable) and sqlstate(error) != _STATEMENT_TIMEOUT:
                 raise
-            answers, slow_after = [None] * len(questions), 0
+            results, slow_after = [None] * len(requests), 0
         seconds = time.monotonic() - started
         self._median *= _MEDIAN_STEP if seconds > self._median else 1 / _MEDIAN_STEP
         if seconds >= slow_after:
-            self._slow_users.update(dict.fromkeys(question.user for question in questions))
+            self._slow_users.update(dict.fromkeys(request.user for request in requests))
             while len(self._slow_users) > _MAX_SLOW_USERS:
                 del self._slow_users[next(iter(self._slow_users))]
-        return answers
+        return results

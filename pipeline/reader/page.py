@@ -1,4 +1,4 @@
-"""A page of a feed. Its items stay the JSON that Postgres made until somebody asks for objects."""
+"""`Page`, the result of a read."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +11,10 @@ Source = Literal["cache", "rebuilt", "database", "stale"]
 
 @dataclass(frozen=True)
 class Page:
-    """`next_cursor` is None only at the true end. A first page has a `newest_cursor`, for `newer_than`."""
+    """A page of a feed. `rows` holds each item as the JSON that Postgres made, and `items` parses them on demand.
+
+    `next_cursor` is None only at the end of the feed. A first page has a `newest_cursor`, to pass as `newer_than`.
+    """
 
     rows: list[str]
     next_cursor: str | None

@@ -14,7 +14,7 @@ from tests.faults.traffic import PROBE_AUTHOR, PROBE_READER, READERS, assert_rec
 from tests.support.waiting import eventually
 
 # Milliseconds of silence after which a node counts as failed. Only a drill's own kill may cause a failover.
-PATIENT, HASTY = 60_000, 2000
+NORMAL_WAIT, HASTY = 60_000, 2000
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +25,7 @@ async def site(open_site):
             name: await exits.enter_async_context(Redis(host=HOST, port=ports[name][0], protocol=2))
             for name in CLUSTER_NODES
         }
-        await set_node_timeout(site, PATIENT)
+        await set_node_timeout(site, NORMAL_WAIT)
         await eventually(lambda: is_whole(site))
         await assert_recovered(site)
         yield site
@@ -126,7 +126,7 @@ async def test_failover_to_a_replica_that_missed_writes(site):
         await replica.config_set("masterauth", "")
         await delivery(site, "a replica took over")
         await asyncio.to_thread(site.stack.start, name)
-        await set_node_timeout(site, PATIENT)
+        await set_node_timeout(site, NORMAL_WAIT)
         await eventually(lambda: is_whole(site))
     assert post in await site.stored(PROBE_READER)
     assert not traffic.counts["refused"]

@@ -7,7 +7,7 @@ from unittest import mock
 
 from pipeline.capture.monitor import CaptureMonitor
 from pipeline.capture.slot_wait import wait_for_slot
-from pipeline.reader import timelines
+from pipeline.reader import lists
 from pipeline.stages.processing import process, send_dead_letters
 from pipeline.stages.registry import new_handler
 from pipeline.stores.cache import Cache
@@ -72,7 +72,7 @@ class Stepped:
             async with open_broker(site.settings) as broker:
                 stepped = cls(site.settings, postgres, cache, broker, random, tally)
                 await stepped._skip_the_past()
-                with mock.patch.object(timelines, "_FRESH_SECONDS", 0):
+                with mock.patch.object(lists, "_FRESH_SECONDS", 0):
                     yield stepped
         finally:
             for task in stepped._held:

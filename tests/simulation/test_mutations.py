@@ -5,7 +5,7 @@ from importlib.resources import files
 import pytest
 
 from pipeline.domain import cached_list, refresh
-from pipeline.reader import sources, walk
+from pipeline.reader import lists, pager
 from pipeline.stores.postgres.fragments import Fragments
 from pipeline.stores.postgres.rereads import Rereads
 from pipeline.stores.postgres.state import StateTable
@@ -44,7 +44,7 @@ def rule_2_a_merge_trusts_the_deepest_window(patch):
         floor = max(each.floor for each in windows)
         return cached_list.merge([cached_list.CachedList(b"", True, 0, floor, each.entries) for each in windows], *args)
 
-    patch.setattr(walk, "merge", merge)
+    patch.setattr(pager, "merge", merge)
 
 
 def rule_3_a_write_creates_a_window(patch):
@@ -79,7 +79,7 @@ def a_refresh_remembers_only_its_newest_post(patch):
 
 
 def no_read_uses_the_cache(patch):
-    patch.setattr(sources, "MAX_PULLED", -1)
+    patch.setattr(lists, "MAX_PULLED", -1)
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ from aiohttp.typedefs import Handler
 
 from pipeline.api.app import create_app
 from pipeline.api.problems import problem
-from pipeline.api.requests import json_body
+from pipeline.api.responses import json_body
 from pipeline.dev.demo.environment import Environment
 from pipeline.dev.demo.workload import CELEBRITY, LARGE, RISING, authors_of, not_followed_by
 from pipeline.errors import BadInput, FanlineError

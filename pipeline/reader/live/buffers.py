@@ -67,7 +67,7 @@ class Buffers:
         return self.size >= SOFT_MAX_BYTES
 
     def has_room(self, user: Id) -> bool:
-        """Whether a large post may be loaded for this user."""
+        """Return whether a large post may be loaded for this user."""
         return not self.is_tight and (user not in self._by_user or self._by_user[user].size < MAX_USER_BYTES)
 
     def hold(self, client: Client, items: list[bytes]) -> None:
@@ -103,7 +103,7 @@ class Buffers:
             await asyncio.sleep(0)
 
     def drop_stalled(self) -> None:
-        """Drop the clients that have accepted nothing for longest, as far as their bytes keep posts waiting."""
+        """Drop the clients that have accepted nothing for longest, while their bytes keep other posts waiting."""
         stalled_before = time.monotonic() - STALLED_SECONDS
         for client, (started, _) in list(self._writes.items()):
             if started > stalled_before:

@@ -38,7 +38,7 @@ class Loader:
         self._next_drop = 0.0
 
     async def load(self, client: Client, posts: list[Id]) -> Items:
-        """Answer for the first post, and for as many more as fit one write. The client holds them until released."""
+        """Load the first post, and as many more as fit one write. They count against the client until released."""
         request = _Request(client, posts, asyncio.get_running_loop().create_future())
         self._new.put(client.user, request)
         if self._running is None or self._running.done():
@@ -61,9 +61,9 @@ class Loader:
 
     async def _serve(self, batch: list[_Request]) -> None:
         # Every request's first post comes before any request's second.
-        places = sorted((rank, number) for number, each in enumerate(batch) for rank in range(len(each.posts)))
+        order = sorted((rank, number) for number, each in enumerate(batch) for rank in range(len(each.posts)))
         checks = []
-        for rank, number in places:
+        for rank, number in order:
             user = batch[number].client.user
             checks.append(Check(user, batch[number].posts[rank], rank == 0 and self._buffers.has_room(user)))
         try:

@@ -1,4 +1,7 @@
-"""A stream's event ids: a format version, a witness, the next offset of each partition, a gap epoch, a checksum."""
+"""Resume tokens, which are the ids of a stream's events.
+
+A token is base64 of a format version, a `ResumeToken` in MessagePack, and a checksum.
+"""
 
 import base64
 import zlib
@@ -22,26 +25,27 @@ _DECODERS: dict[int, msgspec.msgpack.Decoder[Any]] = {
 class ResumeToken(NamedTuple):
     """The point from which a client resumes.
 
-    `witness` stands for the last sighting that was saved, so that a resumed stream can tell if any were lost.
-    `gap_epoch` is the latest gap that the client knows of. An id of version 1 has none, and so precedes every gap.
+    `seen_digest` is a hash of the last seen post that was saved, by which a resumed stream can tell if any were lost.
+    `position` is the next offset of each partition. `gap_epoch` is the latest gap that the client knows of. A token of
+    version 1 has none, and so precedes every gap.
     """
 
-    witness: int
+    seen_digest: int
     position: Position
     gap_epoch: int = 0
 
 
-def encode(mark: ResumeToken) -> str:
-    return _text(_VERSION, mark)
+def encode(token: ResumeToken) -> str:
+    return _text(_VERSION, token)
 
 
 def decode(text: str) -> ResumeToken:
     with suppress(ValueError, LookupError, msgspec.DecodeError):
         body = base64.urlsafe_b64decode(text + "==")[:-4]
         fields = _DECODERS[body[0]].decode(body[1:])
-        mark = ResumeToken(*fields)
-        if _text(body[0], fields) == text and all(0 <= number < 2**63 for number in (*mark.position, mark.gap_epoch)):
-            return mark
+        token = ResumeToken(*fields)
+        if _text(body[0], fields) == text and all(0 <= number < 2**63 for number in (*token.position, token.gap_epoch)):
+            return token
     raise BadInput("the Last-Event-ID is not one that Fanline issued: pass an event's id back unchanged")
 
 
@@ -51,6 +55,7 @@ def _text(version: int, fields: tuple[object, ...]) -> str:
 
 
 def later(one: Position, other: Position) -> Position:
+    """Return the higher of two positions' offsets in each partition."""
     return tuple(map(max, zip_longest(one, other, fillvalue=0)))
 
 

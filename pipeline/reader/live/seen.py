@@ -24,7 +24,7 @@ class SeenPosts:
         return self._index(self._ids.descending(post)) is not None
 
     def has_any(self, keys: Set[bytes]) -> bool:
-        """Whether it holds any of these ids, which are given as `IdCodec.descending` packs them."""
+        """Return whether the set holds any of these ids, which are given as `IdCodec.descending` packs them."""
         if len(keys) > _MAX_SEARCHES:
             return not keys.isdisjoint(self._keys())
         return any(self._index(key) is not None for key in keys)
@@ -56,7 +56,7 @@ class SeenPosts:
         return self._at(len(self) - 1)
 
     def pack(self, limit: int) -> bytes:
-        """The newest `limit` ids, in the form that the constructor takes."""
+        """Return the newest `limit` ids, in the form that the constructor takes."""
         return bytes(self._packed[-limit * self._width :])
 
     def _keys(self) -> Iterator[bytes]:

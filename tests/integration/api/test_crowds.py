@@ -12,7 +12,7 @@ import pytest
 
 from pipeline import metrics
 from pipeline.api import stream as route
-from pipeline.api.audience import audience_page
+from pipeline.api.pages import audience_page
 from pipeline.concurrency import for_each
 from pipeline.errors import Unavailable
 from pipeline.reader.live import hub

@@ -7,7 +7,7 @@ from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 
 from pipeline.api import stream as route
-from pipeline.reader.live import journal, resume_tokens
+from pipeline.reader.live import event_log, resume_tokens
 from pipeline.stores.kafka.broker import open_broker
 from pipeline.stores.redis.keys import Kind
 from schemas.events import PostPublished, PostRemoved
@@ -143,7 +143,7 @@ async def test_a_stream_resumes_from_any_event_on_any_server_without_a_gap(share
             assert await live.take(1) == [("post", last)]
 
 
-@pytest.mark.parametrize("loss", ["too far behind", "another topic", "sightings", "retention"])
+@pytest.mark.parametrize("loss", ["too far behind", "another topic", "seen posts", "retention"])
 async def test_a_stream_that_cannot_resume_says_so(shared, monkeypatch, loss):
     site = shared
     await site.follow(700, 701)
@@ -155,10 +155,10 @@ async def test_a_stream_that_cannot_resume_says_so(shared, monkeypatch, loss):
     await site.wait()
     since = live.last_id
     if loss == "too far behind":
-        monkeypatch.setattr(journal, "MAX_RESUMED", 0)
+        monkeypatch.setattr(event_log, "MAX_RESUMED", 0)
     elif loss == "another topic":
         since = resume_tokens.encode(resume_tokens.ResumeToken(0, (10**9, 10**9)))
-    elif loss == "sightings":
+    elif loss == "seen posts":
         assert await site.redis.delete(site.key(700, Kind.LIVE))
     else:
         await forget_events(site)

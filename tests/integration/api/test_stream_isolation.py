@@ -8,13 +8,9 @@ from urllib.parse import urlsplit
 
 import psutil
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from pipeline.api import stream as route
-from pipeline.reader.live import buffers, gaps, hub, journal
-from pipeline.reader.live.fairness import FairQueue, FairSemaphore
-from pipeline.reader.live.seen import SeenPosts
+from pipeline.reader.live import buffers, event_log, hub
 from pipeline.stores.postgres.live_items import Check, LiveItems
 from schemas.events import PostPublished, PostRemoved
 from tests.integration.api.live import first_version, listening, send, serving
@@ -71,7 +67,7 @@ async def sizes_of(live, count):
 
 
 async def test_a_gap_resets_open_streams_and_clients_that_resume_from_before_it(site, monkeypatch):
-    monkeypatch.setattr(gaps, "POLL_SECONDS", 0.05)
+    monkeypatch.setattr(hub, "GAP_POLL_SECONDS", 0.05)
     await site.follow(100, 101)
     await site.db.execute(f"UPDATE {site.name}.state SET gap_epoch = 0")
 
@@ -102,8 +98,8 @@ async def test_a_gap_resets_open_streams_and_clients_that_resume_from_before_it(
 
 
 async def test_users_are_reset_one_after_another_and_get_posts_meanwhile(site, monkeypatch):
-    monkeypatch.setattr(gaps, "POLL_SECONDS", 0.05)
-    monkeypatch.setattr(gaps, "MAX_RESETS_A_SECOND", 0.001)
+    monkeypatch.setattr(hub, "GAP_POLL_SECONDS", 0.05)
+    monkeypatch.setattr(hub, "MAX_RESETS_PER_SECOND", 0.001)
     await site.follow([200, 201], 202)
     async with serving(site.reader) as url, listening(site, url, 200) as one, listening(site, url, 201) as other:
         await site.postgres.state.raise_epoch("a gap")
@@ -201,8 +197,8 @@ async def test_the_longest_backlog_is_dropped_when_all_of_them_together_are_too_
         await eventually(lambda: dropped() == before + 1)
 
 
-async def test_a_client_resumes_from_events_that_the_journal_has_forgotten(site, monkeypatch):
-    monkeypatch.setattr(journal, "MAX_KEPT", 3)
+async def test_a_client_resumes_from_events_that_the_server_has_forgotten(site, monkeypatch):
+    monkeypatch.setattr(event_log, "MAX_KEPT", 3)
     await site.follow(800, 801)
     async with serving(site.reader) as url, listening(site, url, 800) as live:
         await live.frame()
@@ -232,35 +228,3 @@ async def test_one_statement_loads_small_posts_first_and_stops_at_its_limit(site
     assert (passed, list(items)) == ({0, 1, 2}, [small, first])
     assert list((await load([Check(950, first), Check(950, small)], MEGABYTE)).items) == [small]
     assert await load(checks[3:], MEGABYTE) == (set(), {})
-
-
-async def test_users_take_turns_however_much_one_has_queued():
-    users, order, slots, queue = [1, 1, 1, 2, 3], [], FairSemaphore(1), FairQueue()
-
-    async def work(user):
-        async with slots.slot(user):
-            order.append(user)
-            await asyncio.sleep(0)
-
-    await asyncio.gather(*map(work, users))
-    for user in users:
-        queue.put(user, user)
-    assert order == [1, 2, 3, 1, 1]
-    assert list(queue.drain(lambda user: user != 2)) == [1, 3, 1, 1]
-    assert list(queue.drain()) == [2]
-
-
-@given(added=st.lists(st.tuples(st.sampled_from([0, 1, 255, 256, 2**32, 2**56, -1]), st.booleans())))
-def test_seen_posts_are_an_ordered_set(site, added):
-    ids, model = site.postgres.queries.layout.post_ids, {}
-    seen = SeenPosts(ids)
-    for post, sent in added:
-        assert (post in seen) == (post in model)
-        seen.add(post, sent=sent)
-        model[post] = model.pop(post, False) or sent
-    assert [(post, seen.was_sent(post)) for post in seen] == list(model.items())
-    for count in (2, 30):
-        assert seen.has_any({ids.descending(post) for post in range(count)}) == bool(model.keys() & {0, 1})
-    assert list(SeenPosts(ids, seen.pack(2))) == list(model)[-2:]
-    seen.trim(2, {256})
-    assert list(seen) == [post for post in model if post == 256 or post in list(model)[-2:]]

@@ -6,9 +6,6 @@ from contextlib import asynccontextmanager
 import pytest
 
 from pipeline import metrics
-from pipeline.errors import Overloaded, Unavailable
-from pipeline.reader.batcher import Batcher
-from pipeline.reader.budget import BRIEF, PATIENT, Budget, ByteBudget
 from tests.support.starter_sites import open_site
 from tests.support.waiting import eventually
 
@@ -113,41 +110,3 @@ async def test_a_muted_author_who_fills_even_a_deep_cache_is_not_examined_on_eve
     page = await site.reader.read(user, limit=5)
     assert [item["id"] for item in page.items] == (await site.expected(user))[:5]
     assert (page.source, metrics.PAGES_PAST_CAP.collect()[0].samples[0].value) == ("database", past_cap)
-
-
-async def test_a_free_slot_goes_to_the_owner_who_has_used_the_least():
-    budget, served = Budget(1), []
-
-    async def use(owner):
-        async with budget.slot(PATIENT, owner):
-            served.append(owner)
-
-    async with budget.slot(PATIENT, "heavy"):
-        waiting = asyncio.gather(use("heavy"), use("heavy"), use("light"))
-        with pytest.raises(Unavailable) as refusal:
-            async with budget.slot(BRIEF, "impatient"):
-                served.append("impatient")
-    await waiting
-    assert served == ["light", "heavy", "heavy"] and refusal.value.service == "postgres"
-
-
-async def test_a_question_does_not_wait_behind_all_of_another_owners():
-    async def answer(questions):
-        batches.append(questions)
-        return questions
-
-    batches, batcher = [], Batcher(answer, at_once=1)
-    asked = [batcher.ask(number, "heavy") for number in range(200)] + [batcher.ask(200, "light")]
-    assert await asyncio.gather(*asked) == list(range(201))
-    assert batches[0][:3] == [0, 200, 1]
-
-
-def test_one_owner_cannot_hold_all_the_memory_for_waiting_reads():
-    memory, large = ByteBudget(), 9 * 2**20
-    with memory.reserve("heavy", large):
-        with pytest.raises(Overloaded), memory.reserve("heavy", large):
-            pass
-        with memory.reserve("other", large), memory.reserve("heavy", 1000):
-            pass
-    with memory.reserve("heavy", large):
-        pass

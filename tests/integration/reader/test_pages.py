@@ -53,7 +53,7 @@ async def test_a_filtered_page_does_not_look_like_the_end(site, cast):
 
 
 async def test_a_page_cut_short_by_the_bound_on_work_has_a_cursor(site, cast, monkeypatch):
-    monkeypatch.setattr("pipeline.reader.walk.MAX_EXAMINED", 4)
+    monkeypatch.setattr("pipeline.reader.pager.MAX_EXAMINED", 4)
     await site.post(cast.bob, 12)
     await site.wait()
     await site.db.execute("INSERT INTO mutes VALUES ($1, $2)", cast.reader, cast.bob)

@@ -68,7 +68,7 @@ async def test_the_rules_apply_at_once_to_a_cached_list(town, posts, hide):
 
 
 async def test_a_short_list_is_soon_refreshed_and_a_long_one_is_kept(town, posts, monkeypatch):
-    monkeypatch.setattr("pipeline.reader.suggestions._RETRY_SECONDS", 0)
+    monkeypatch.setattr("pipeline.reader.ranking.suggestions._RETRY_SECONDS", 0)
     async with reader_for(town) as reader:
         assert len(ids(await reader.read(50, limit=200, suggest=True))) == 6
         for author in range(4, 9):

@@ -6,7 +6,7 @@ import math
 import pytest
 
 from pipeline.reader.budget import Budget
-from pipeline.reader.timelines import Timelines
+from pipeline.reader.lists import TimelineCache
 from pipeline.stores.redis.keys import Kind
 from schemas.topics import Topic
 from tests.integration.ops.oncall.helpers import until_heeded
@@ -147,7 +147,7 @@ async def test_a_read_after_the_epoch_rose_does_not_share_an_earlier_fetch(site,
         return windows
 
     monkeypatch.setattr(site.cache.lists, "timelines", slow_at_first)
-    timelines, authors = Timelines(site.postgres, site.cache.lists, Budget(4)), [str(cast.star).encode()]
+    timelines, authors = TimelineCache(site.postgres, site.cache.lists, Budget(4)), [str(cast.star).encode()]
     earlier = asyncio.ensure_future(timelines.get(authors, 0))
     await fetched.wait()
     await site.postgres.state.raise_epoch("a record was dead-lettered")

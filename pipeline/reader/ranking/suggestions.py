@@ -1,4 +1,4 @@
-"""Popular posts for a thin feed. The process caches which posts they are, and each read applies the rules."""
+"""Suggestions: popular posts that top up a feed with too few of its own."""
 
 import asyncio
 import math
@@ -12,34 +12,37 @@ from pipeline.config.mapping import Mapping
 from pipeline.config.settings import Settings
 from pipeline.domain.ids import Id
 from pipeline.errors import BadInput, Overloaded
-from pipeline.reader.budget import BRIEF, PATIENT, Budget, ByteBudget
+from pipeline.reader.budget import NORMAL_WAIT, SHORT_WAIT, Budget, ByteBudget
 from pipeline.reader.page import Page
-from pipeline.reader.scoring import RecencyAndEngagement
+from pipeline.reader.ranking.scoring import RecencyAndEngagement
 from pipeline.stores.postgres.hydration import MAX_PAGE_BYTES, Wanted
 from pipeline.stores.postgres.layout import Layout
 from pipeline.stores.postgres.popular import Popular, PopularPost
 from pipeline.stores.postgres.store import PostgresStore
 
-_PLENTY = 100
+_ENOUGH_POSTS = 100
 _FRESH_SECONDS = 60
-_RETRY_SECONDS = 1  # with few posts or none, as in an application's first days
+_RETRY_SECONDS = 1  # instead, while there are not enough posts, as in an application's first days
 _STARTER_COLUMNS = {"id", "author_id", "body", "created_at", "is_private", "deleted_at", "handle", "suspended_at"}
 
 
 class Suggestions:
-    """Which posts are popular is found within `budget`. Each user's are loaded in one of the `singles` slots."""
+    """Keeps the process's list of popular posts, and applies the rules to them on each read.
+
+    The list is refreshed within `budget`. Each user's posts are loaded in one of the `unbatched` slots.
+    """
 
     def __init__(
         self,
         settings: Settings,
         postgres: PostgresStore,
         budget: Budget,
-        singles: Budget,
+        unbatched: Budget,
         memory: ByteBudget,
         scorer: RecencyAndEngagement,
     ) -> None:
         self._settings, self._postgres, self._scorer = settings, postgres, scorer
-        self._budget, self._singles, self._memory = budget, singles, memory
+        self._budget, self._unbatched, self._memory = budget, unbatched, memory
         public = settings.suggest_where or ("true" if _is_starter(settings, postgres.queries.layout) else None)
         self._popular = Popular(postgres.db, postgres.queries.sql, public, scorer.weights) if public else None
         self._posts: list[Id] = []
@@ -47,11 +50,12 @@ class Suggestions:
         self._refreshing = asyncio.Lock()
 
     async def check(self) -> None:
+        """Raise an error if the `suggest_where` setting is not valid SQL for these tables."""
         if self._popular and self._settings.suggest_where:
             await self._popular.check()
 
     async def top_up(self, user: Id, page: Page, limit: int, *, first: bool, ids_only: bool) -> Page:
-        """Only a first page that holds the whole feed is topped up."""
+        """Return the page with suggestions added, if it is a first page that holds the whole feed and has room."""
         if self._popular is None:
             raise BadInput(
                 "suggestions are off, since Fanline cannot tell which of this application's posts are for "
@@ -66,13 +70,13 @@ class Suggestions:
             present = {self._postgres.queries.layout.post_ids.parse(item["id"]) for item in page.items}
             posts = [post for post in self._posts if post not in present]
             wanted = Wanted(user, posts, limit - len(page.rows), MAX_PAGE_BYTES - size)
-            async with self._singles.slot(PATIENT, user):
+            async with self._unbatched.slot(NORMAL_WAIT, user):
                 rows = await self._popular.shown(wanted, ids_only=ids_only)
         labelled = [f'{row[:-1]},"suggested":true}}' for row in rows]
         return Page(page.rows + labelled, None, page.newest_cursor, page.source)
 
     async def _refresh(self, popular: Popular) -> None:
-        """One read does it, while the others use the old list if there is one."""
+        """Reload the popular posts if they have expired. One read does it, while others use the old list if any."""
         if self._posts and self._refreshing.locked():
             return
         async with self._refreshing:
@@ -80,13 +84,15 @@ class Suggestions:
                 return
             try:
                 with suppress(Overloaded):
-                    async with self._budget.slot(BRIEF, "suggestions"):
+                    async with self._budget.slot(SHORT_WAIT, "suggestions"):
                         self._posts = self._in_order(await popular.recent())
             finally:
-                self._expires = time.monotonic() + (_FRESH_SECONDS if len(self._posts) >= _PLENTY else _RETRY_SECONDS)
+                self._expires = time.monotonic() + (
+                    _FRESH_SECONDS if len(self._posts) >= _ENOUGH_POSTS else _RETRY_SECONDS
+                )
 
     def _in_order(self, posts: list[PopularPost]) -> list[Id]:
-        """Every author's best post comes before anyone's second."""
+        """Sort posts by score, except that every author's best post comes before anyone's second."""
         posts.sort(key=lambda post: -self._scorer.score(orjson.loads(post.item)) - math.log2(post.reach))
         taken: Counter[Id] = Counter()
         turns = {}
@@ -97,7 +103,10 @@ class Suggestions:
 
 
 def _is_starter(settings: Settings, layout: Layout) -> bool:
-    """Any other rule or column might mean "followers only", which a feed never has to ask about."""
+    """Return whether the tables and rules are the starter schema's, whose visible posts are all public.
+
+    Any other rule or column might mean "followers only", which the rules of a feed never have to state.
+    """
     fields = {"posts": {"fields"}, "users": {"fields"}}
     if not layout.users or layout.mapping.model_dump(exclude=fields) != Mapping().model_dump(exclude=fields):
         return False

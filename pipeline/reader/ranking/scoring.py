@@ -1,4 +1,4 @@
-"""Scoring functions: the default, loading the application's, and putting a pool in its order."""
+"""Scoring functions: the default one, loading the application's own, and sorting a pool by their scores."""
 
 import inspect
 import math
@@ -22,7 +22,7 @@ _NUMBERS = ("int2", "int4", "int8", "float4", "float8", "numeric")
 
 @dataclass(frozen=True)
 class RecencyAndEngagement:
-    """A post's worth is 1 + its weighted engagement, and halves with every half-life of age."""
+    """The default scorer. A post's value is 1 plus its weighted engagement, and halves with every half-life of age."""
 
     weights: Mapping[str, float]
     half_life_hours: float = 6
@@ -31,7 +31,7 @@ class RecencyAndEngagement:
         return [self.score(post) for post in posts]
 
     def score(self, post: Post) -> float:
-        """The worth's logarithm, less a term for the present time that every post shares."""
+        """Return the logarithm of the post's value, without the term for the present time, which all posts share."""
         try:
             hours = datetime.fromisoformat(post["created_at"]).timestamp() / 3600
         except (TypeError, ValueError):  # no time, or an infinite one
@@ -63,7 +63,7 @@ def load_scorer(name: str) -> Scorer:
 
 
 async def best_first(scorer: Scorer, user_id: str, posts: list[Post]) -> list[int]:
-    """Places in `posts`. Equal scores keep the feed's order. The function gets a list of its own."""
+    """Return the indexes of `posts`, highest score first. Ties keep the feed's order. The scorer gets a copy."""
     if not posts:
         return []
     try:
@@ -78,4 +78,4 @@ async def best_first(scorer: Scorer, user_id: str, posts: list[Post]) -> list[in
         raise FanlineError(f"the scoring function returned {len(scores)} scores for {len(posts)} posts.")
     if any(map(math.isnan, scores)):
         raise FanlineError("the scoring function returned NaN, which has no place in an order.")
-    return sorted(range(len(posts)), key=lambda place: -scores[place])
+    return sorted(range(len(posts)), key=lambda index: -scores[index])

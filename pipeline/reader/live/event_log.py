@@ -1,4 +1,4 @@
-"""The recent events that matter to streams, so that clients who return together share one read of Kafka."""
+"""The recent feed-update events, kept in memory so that clients who reconnect together share one read of Kafka."""
 
 import asyncio
 from bisect import bisect_left
@@ -20,13 +20,13 @@ from schemas.errors import BadRecord
 from schemas.events import FeedChanged, PostPublished, PostRemoved, read_event
 
 MAX_RESUMED = 200_000  # events on the topic, of every type and for every user
-MAX_KEPT = 200_000  # notices
-NOTICE_BYTES = 200  # about what one takes, with its ids
+MAX_KEPT = 200_000  # events
+EVENT_BYTES = 200  # about what one takes, with its ids
 _offset = attrgetter("offset")
 
 
-class Notice(NamedTuple):
-    """`subject` is the post, or for a follow the user."""
+class Event(NamedTuple):
+    """What streams need of a feed-update event. `subject` is the post, or the follower for a follow."""
 
     partition: int
     offset: int
@@ -35,85 +35,87 @@ class Notice(NamedTuple):
     author: Id | None = None
 
 
-class Journal:
-    """Holds every notice from each partition's floor up to `end`."""
+class EventLog:
+    """Tails the topic, and holds each partition's events from some first offset up to `end`."""
 
     def __init__(self, tail: Tail, layout: Layout) -> None:
         self._tail, self._posts, self._users = tail, layout.post_ids, layout.user_ids
         self.end = self._position()
-        self._floors = defaultdict(int, enumerate(self.end))
-        self._kept: defaultdict[int, list[Notice]] = defaultdict(list)
+        self._first_offsets = defaultdict(int, enumerate(self.end))
+        self._kept: defaultdict[int, list[Event]] = defaultdict(list)
         self._reading_back = asyncio.Lock()
 
-    async def next(self) -> list[Notice]:
-        notices = list(self._notices(await self._tail.next()))
+    async def next(self) -> list[Event]:
+        """Wait for the next batch of events, and keep and return it."""
+        events = list(self._parse(await self._tail.next()))
         self.end = self._position()
-        for notice in notices:
-            self._kept[notice.partition].append(notice)
+        for event in events:
+            self._kept[event.partition].append(event)
         self._trim()
-        return notices
+        return events
 
-    def keeps(self, notice: Notice) -> bool:
-        return notice.offset >= self._floors[notice.partition]
+    def keeps(self, event: Event) -> bool:
+        return event.offset >= self._first_offsets[event.partition]
 
-    async def between(self, start: Position, end: Position) -> list[Notice] | None:
-        """None if that is too much, is no longer kept, or is not of this topic."""
+    async def between(self, start: Position, end: Position) -> list[Event] | None:
+        """Return the events between two positions, or None if they are too many, expired, or not of this topic."""
         spans = {n: (offset_in(start, n), offset) for n, offset in enumerate(end)}
         if sum(max(0, last - first) for first, last in spans.values()) > MAX_RESUMED:
             return None
         if later(start, self.end) != self.end and not await self._exists(start):
             return None
-        is_kept = all(first >= min(last, self._floors[n]) for n, (first, last) in spans.items())
+        is_kept = all(first >= min(last, self._first_offsets[n]) for n, (first, last) in spans.items())
         async with nullcontext() if is_kept else self._reading_back:
-            recent = [notice for n, span in spans.items() for notice in self._slice(n, *span)]
-            before = {n: (first, min(last, self._floors[n])) for n, (first, last) in spans.items()}
+            recent = [event for n, span in spans.items() for event in self._slice(n, *span)]
+            before = {n: (first, min(last, self._first_offsets[n])) for n, (first, last) in spans.items()}
             older = await self._read_back({n: span for n, span in before.items() if span[0] < span[1]})
         return None if older is None else older + recent
 
     def _trim(self) -> None:
-        """Forget the older half of the longest partition, until the journal is within its bound."""
+        """Forget the older half of the longest partition, until the log is within its limit."""
         while sum(map(len, self._kept.values())) > MAX_KEPT:
             partition, kept = max(self._kept.items(), key=lambda each: len(each[1]))
             count = (len(kept) + 1) // 2
-            self._floors[partition] = kept[count - 1].offset + 1
+            self._first_offsets[partition] = kept[count - 1].offset + 1
             del kept[:count]
 
-    def _slice(self, partition: int, first: int, last: int) -> list[Notice]:
+    def _slice(self, partition: int, first: int, last: int) -> list[Event]:
         kept = self._kept[partition]
         return kept[bisect_left(kept, first, key=_offset) : bisect_left(kept, last, key=_offset)]
 
     async def _exists(self, position: Position) -> bool:
-        """Another server may be ahead of this one, but not of the broker."""
+        """Return whether the broker has reached a position. Another server may have issued one ahead of this server."""
         ends = await self._tail.broker.ends(list(self._tail.offsets))
         end = tuple(ends[partition] for partition in sorted(ends))
         return later(position, end) == end
 
-    async def _read_back(self, spans: dict[int, tuple[int, int]]) -> list[Notice] | None:
+    async def _read_back(self, spans: dict[int, tuple[int, int]]) -> list[Event] | None:
+        """Read from Kafka the ranges of offsets that are no longer in memory. Return None if Kafka lacks them too."""
         if not spans:
             return []
         broker, topic = self._tail.broker, self._tail.topic
         starts, ends = ({TopicPartition(topic, n): span[side] for n, span in spans.items()} for side in (0, 1))
-        notices = [notice async for batch in broker.read(starts, ends) for notice in self._notices(batch)]
+        events = [event async for batch in broker.read(starts, ends) for event in self._parse(batch)]
         if any(oldest > starts[partition] for partition, oldest in (await broker.starts(list(starts))).items()):
             return None
         for partition, (first, last) in spans.items():
-            if self._floors[partition] == last:
-                self._kept[partition][:0] = [notice for notice in notices if notice.partition == partition]
-                self._floors[partition] = first
+            if self._first_offsets[partition] == last:
+                self._kept[partition][:0] = [event for event in events if event.partition == partition]
+                self._first_offsets[partition] = first
         self._trim()
-        return notices
+        return events
 
     def _position(self) -> Position:
         return tuple(offset for _, offset in sorted(self._tail.offsets.items()))
 
-    def _notices(self, records: Iterable[Record]) -> Iterator[Notice]:
+    def _parse(self, records: Iterable[Record]) -> Iterator[Event]:
         for record in records:
             place = record.partition, record.offset
             with suppress(BadRecord, BadInput):  # not ours, or of a type that a later release added
                 match read_event(record.headers, record.value):
                     case PostPublished(post_id=post, author_id=author):
-                        yield Notice(*place, "post", self._posts.parse(post), self._users.parse(author))
+                        yield Event(*place, "post", self._posts.parse(post), self._users.parse(author))
                     case PostRemoved(post_id=post):
-                        yield Notice(*place, "removed", self._posts.parse(post))
+                        yield Event(*place, "removed", self._posts.parse(post))
                     case FeedChanged(user_id=user, reason="follow"):
-                        yield Notice(*place, "follow", self._users.parse(user))
+                        yield Event(*place, "follow", self._users.parse(user))

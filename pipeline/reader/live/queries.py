@@ -1,4 +1,4 @@
-"""What streams ask of Postgres and Redis, a few at a time, so that thousands of them cannot crowd out pages."""
+"""The queries that streams make of Postgres and Redis. Few run at once, so that streams cannot crowd out pages."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -9,7 +9,7 @@ from pipeline.domain.ids import Id
 from pipeline.errors import Unavailable
 from pipeline.reader import FeedReader
 from pipeline.reader.batcher import Batcher
-from pipeline.reader.budget import PATIENT
+from pipeline.reader.budget import NORMAL_WAIT
 from pipeline.reader.live.buffers import Buffers, Client
 from pipeline.reader.live.fairness import FairSemaphore
 from pipeline.reader.live.loader import Items, Loader
@@ -18,8 +18,8 @@ from pipeline.stores.postgres.receivers import Receivers
 from pipeline.stores.postgres.store import PostgresStore
 from pipeline.stores.redis.seen_posts import SeenPostsStore
 
-NEWEST = 200  # posts of a feed whose removal a new stream reports
-_MAX_QUERIES = 2  # and at most half of the database budget
+NEWEST = 200  # a new stream reports the removal of this many of the feed's newest posts
+_MAX_QUERIES = 2  # at once, and never more than half of the database budget
 
 
 class _Statements:
@@ -33,27 +33,27 @@ class _Statements:
         }
 
 
-class Lookups:
+class LiveQueries:
     def __init__(self, reader: FeedReader, buffers: Buffers) -> None:
         self._reader = reader
         self.post_ids = reader.postgres.queries.layout.post_ids
         self._prepared = _Statements(reader.postgres)
-        sightings = SeenPostsStore(reader.cache.client, reader.cache.keys)
-        self._loads, self._saves = Batcher(sightings.load, at_once=1), Batcher(sightings.save, at_once=1)
+        store = SeenPostsStore(reader.cache.client, reader.cache.keys)
+        self._loads, self._saves = Batcher(store.load, at_once=1), Batcher(store.save, at_once=1)
         self._gap_epochs = Batcher(self._read_gap_epoch, at_once=1)
         self._loaders = {ids_only: Loader(partial(self._check, ids_only), buffers) for ids_only in (False, True)}
-        self._queries = FairSemaphore(max(1, min(_MAX_QUERIES, reader.settings.database_budget // 2)))
+        self._slots = FairSemaphore(max(1, min(_MAX_QUERIES, reader.settings.database_budget // 2)))
 
     def close(self) -> None:
         for loader in self._loaders.values():
             loader.close()
 
     async def items(self, client: Client, posts: list[Id], *, ids_only: bool) -> Items:
-        """What a read would show now of the first of these posts, and of as many more as fit one write."""
+        """Return what a read would show now of the first of these posts, and of as many more as fit one write."""
         return await self._loaders[ids_only].load(client, posts) if posts else {}
 
     async def newest(self, user: Id) -> list[Id]:
-        """The feed's newest posts, oldest first. They come from SQL, since the cache may trail the events."""
+        """Return the feed's newest posts, oldest first. They come from SQL, since the cache may trail the events."""
         async with self._query_slot(user):
             posts = self._reader.postgres.queries.layout.entries.post_ids(
                 reversed(await self._reader.postgres.queries.candidates.page(user, START, NEWEST))
@@ -64,7 +64,7 @@ class Lookups:
         return [post for index, post in enumerate(posts) if index in passed]
 
     async def receivers(self, users: list[Id], authors: list[Id]) -> dict[Id, list[Id]]:
-        """Those of the users who receive each author's posts."""
+        """Return, for each author, those of the users who receive the author's posts."""
         return await self._statements.receivers.among(users, authors)
 
     async def followed(self, user: Id, authors: list[Id]) -> set[Id]:
@@ -75,20 +75,22 @@ class Lookups:
 
     async def wait_for_queries(self) -> None:
         """Wait until the queries that are queued now have started."""
-        async with self._queries.slot(None):
+        async with self._slots.slot(None):
             pass
 
     async def gap_epoch(self) -> int:
-        return await self._gap_epochs.ask(None)
+        return await self._gap_epochs.submit(None)
 
-    async def load(self, user: Id) -> bytes:
+    async def load_seen(self, user: Id) -> bytes:
+        """Return the user's saved seen posts, or none if Redis is unavailable."""
         with suppress(Unavailable):
-            return await self._loads.ask(user)
+            return await self._loads.submit(user)
         return b""
 
-    async def save(self, user: Id, posts: bytes) -> bool:
+    async def save_seen(self, user: Id, posts: bytes) -> bool:
+        """Save the user's seen posts, and return whether that succeeded."""
         with suppress(Unavailable):
-            await self._saves.ask((user, posts))
+            await self._saves.submit((user, posts))
             return True
         return False
 
@@ -100,7 +102,7 @@ class Lookups:
 
     @asynccontextmanager
     async def _query_slot(self, user: Id) -> AsyncIterator[None]:
-        async with self._queries.slot(user), self._reader.budget.slot(10 * PATIENT, user):
+        async with self._slots.slot(user), self._reader.budget.slot(10 * NORMAL_WAIT, user):
             yield
 
     async def _check(self, ids_only: bool, checks: Sequence[Check], max_bytes: int) -> Checked:

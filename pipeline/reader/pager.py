@@ -1,0 +1,294 @@
+"""Reading one page of a feed, newest first.
+
+1. `ListLoader` fetches the user's cached feed, and the timelines of the pulled authors whom they follow.
+2. `FeedScan` merges those lists into entries, and goes on in SQL where they end.
+3. Hydration applies every rule to the entries in Postgres, and returns the posts that pass as JSON. If too few pass,
+   the scan goes back to step 2.
+4. Hydration also returns the epoch. If a list turns out to be older, `Pager` has it rebuilt and scans again.
+5. A page at the top of the feed gets the cursor for the next refresh.
+"""
+
+from __future__ import annotations
+
+import time
+from bisect import bisect_left, bisect_right
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pipeline import metrics
+from pipeline.domain import cursors, refresh
+from pipeline.domain.cached_list import CachedList, merge
+from pipeline.domain.cursors import Span
+from pipeline.domain.entries import END, START
+from pipeline.domain.ids import Id
+from pipeline.errors import Overloaded
+from pipeline.reader.budget import NORMAL_WAIT, Budget, ByteBudget
+from pipeline.reader.hydrator import Hydrator
+from pipeline.reader.lists import NO_LISTS, ListLoader
+from pipeline.reader.page import Source
+from pipeline.stores.postgres.hydration import MAX_PAGE_BYTES, PipelineState, Wanted
+from pipeline.stores.postgres.store import PostgresStore
+from pipeline.stores.redis.cached_lists import CachedLists
+
+MAX_EXAMINED = 5000  # entries; a scan that has examined this many ends with a short page and a cursor
+_MAX_PER_ROUND = 1501  # entries
+_MAX_HINTS = 10_000
+_SKIP_CACHE_SECONDS = 10
+
+
+class PageRequest(NamedTuple):
+    """A request for the first `limit` posts of a span of a user's feed. The item that reaches `max_bytes` is last."""
+
+    user: Id
+    span: Span
+    limit: int
+    ids_only: bool = False
+    max_bytes: int = MAX_PAGE_BYTES
+
+
+class _Hint(NamedTuple):
+    """What a user's last first page showed, if the rules hid many of its entries. It only makes the next cheaper."""
+
+    hidden: int = 0
+    skip_cache_until: float = 0  # set when even a deep list held too few posts that the user may see
+    max_cached_limit: int = 0  # the largest page that the deep list could fill
+
+
+_NO_HINT = _Hint()
+
+
+class Pager:
+    """Reads pages for all of a process's users.
+
+    The owner keeps two attributes current. `hydrators` is keyed by whether only ids are wanted. Every post committed
+    before `delivered_until` must be in any cached list that a read starting now can get.
+    """
+
+    def __init__(
+        self,
+        postgres: PostgresStore,
+        lists: CachedLists,
+        budget: Budget,
+        memory: ByteBudget,
+        hydrators: dict[bool, Hydrator],
+        delivered_until: int,
+    ) -> None:
+        self._postgres, self._budget, self._memory, self._cap = postgres, budget, memory, lists.cap
+        self.hydrators, self.delivered_until = hydrators, delivered_until
+        self._loader = ListLoader(postgres, lists, budget)
+        self._hints: dict[Id, _Hint] = {}  # least recently used first
+
+    async def read(self, request: PageRequest, newer_than: str | None) -> FeedScan:
+        """Return the finished scan of a page. `newer_than` is the cursor that the client refreshes from, if any."""
+        delivered_until = self.delivered_until  # taken before any list is fetched
+        scan = await self._scan(request)
+        if request.span.after == START:
+            scan.newest_cursor = await self._newest_cursor(scan, newer_than, delivered_until)
+        return scan
+
+    async def _scan(self, request: PageRequest) -> FeedScan:
+        """Scan the cached lists. If they were outdated, scan again after a rebuild, and then if need be in SQL."""
+        user, span, limit = request.user, request.span, request.limit
+        at_top = span.after == START
+        is_first_page = at_top and span.until == END
+        hint = self._hints.get(user, _NO_HINT) if is_first_page else _NO_HINT
+        skip_cache = span.needs_sql or (time.monotonic() < hint.skip_cache_until and limit > hint.max_cached_limit)
+        wanted = limit if at_top else -1
+
+        lists, rebuilt = NO_LISTS if skip_cache else await self._loader.load(user, wanted=wanted)
+        scan = await self._scan_once(request, lists, hint)
+        if scan.is_outdated:
+            scan.found.clear()  # frees the items during the rebuild
+            lists, rebuilt_now = await self._loader.load(user, wanted=wanted, epoch=scan.state.epoch)
+            rebuilt |= rebuilt_now
+            scan = await self._scan_once(request, lists, hint)
+        if scan.is_outdated and span.split != START:
+            # This page continues a refresh. No later refresh would bring what it missed, so it must not be stale.
+            scan.found.clear()
+            scan = await self._scan_once(request, [], hint)
+
+        if is_first_page and (hint is not _NO_HINT or scan.hidden > limit // 2):
+            self._save_hint(user, hint._replace(hidden=scan.hidden))
+        if scan.used_sql and scan.lists:
+            metrics.PAGES_PAST_CAP.inc()
+            if at_top and not scan.is_outdated:
+                await self._deepen(scan)
+        if scan.used_cache and (scan.is_outdated or scan.state.is_behind):
+            scan.source = "stale"
+        else:
+            scan.source = "rebuilt" if rebuilt else "database" if scan.used_sql else "cache"
+        return scan
+
+    async def _scan_once(self, request: PageRequest, lists: list[CachedList], hint: _Hint) -> FeedScan:
+        scan = FeedScan(self._postgres, self._budget, self._memory, self.hydrators[request.ids_only], request, lists)
+        await scan.run(hint.hidden)
+        self._loader.rules_match = scan.state.rules == self._postgres.queries.layout.rules
+        return scan
+
+    async def _deepen(self, scan: FeedScan) -> None:
+        """If hidden entries are what sent the top of a feed to SQL, rebuild the lists that ran out as deep ones."""
+        user = scan.request.user
+        if scan.hidden_in_cache < self._cap // 2:
+            return
+        if min(scan.lists, key=lambda cached: cached.floor).can_deepen(self._cap):
+            await self._loader.deepen(user, scan.rest.after if scan.rest else END)
+        else:
+            self._save_hint(user, _Hint(0, time.monotonic() + _SKIP_CACHE_SECONDS, scan.found_in_cache))
+
+    def _save_hint(self, user: Id, hint: _Hint) -> None:
+        self._hints.pop(user, None)
+        if hint.hidden or hint.skip_cache_until > time.monotonic():
+            self._hints[user] = hint
+            if len(self._hints) > _MAX_HINTS:
+                del self._hints[next(iter(self._hints))]
+
+    async def _newest_cursor(self, scan: FeedScan, newer_than: str | None, delivered_until: int) -> str | None:
+        """Return the cursor for the refresh after this page. `pipeline.domain.refresh` has the reasoning."""
+        span, entries = scan.request.span, self._postgres.queries.layout.entries
+        if newer_than is None:
+            if not scan.found:
+                return None
+            span = Span(until=scan.rest.after if scan.rest else END)
+        given, bound, now = [*span.listed, *scan.found], span.until, scan.state.now
+        if given and scan.source != "stale":
+            bound = refresh.risen_bound(span, min(given), delivered_until, entries)
+        if newer_than is not None:
+            if scan.rest:
+                promised, now = await self._promise_later_pages(scan, scan.rest, bound)
+                given += promised
+            if len(given) == len(span.listed) and not (given and given[-1] >= bound):
+                return newer_than
+        return cursors.encode(refresh.next_refresh(span, bound, sorted(given), now, entries))
+
+    async def _promise_later_pages(self, scan: FeedScan, rest: Span, bound: bytes) -> tuple[list[bytes], int]:
+        """Fix which posts above `bound` a refresh's later pages bring. Return their entries and the scan's time."""
+        if rest.after >= bound:
+            scan.rest = refresh.continuation(rest, rest.after, ())
+            return [], scan.state.now
+        request = PageRequest(scan.request.user, rest._replace(until=bound), cursors.MAX_LISTED, ids_only=True)
+        with scan.reserve_memory():
+            ahead = await self._scan(request)
+        if ahead.overload:
+            raise ahead.overload
+        promised = list(ahead.found)
+        scan.rest = refresh.continuation(rest, ahead.rest.after if ahead.rest else bound, promised)
+        return promised, ahead.state.now
+
+
+@dataclass(slots=True)
+class FeedScan:
+    """One pass down a feed, which fills a page from the cached `lists` and then from SQL."""
+
+    postgres: PostgresStore
+    budget: Budget
+    memory: ByteBudget
+    hydrator: Hydrator
+    request: PageRequest
+    lists: list[CachedList]
+
+    # The page. `Pager` sets `source` and `newest_cursor`.
+    found: dict[bytes, str] = field(default_factory=dict)  # each entry's item, in order
+    rest: Span | None = None  # where the next page starts, or None at the end of the feed
+    source: Source = "cache"
+    newest_cursor: str | None = None
+
+    # How the scan went.
+    state: PipelineState = field(init=False)  # as the last hydration saw it
+    is_outdated: bool = False  # a list is from before the present epoch
+    examined: int = 0
+    found_in_cache: int = 0
+    hidden_in_cache: int = 0
+    used_cache: bool = False
+    used_sql: bool = False
+    overload: Overloaded | None = None  # the error that cut the page short
+
+    async def run(self, expect_hidden: int) -> None:
+        """Examine entries in ever larger rounds, until the page is full, the span ends, or a limit is reached."""
+        limit, max_bytes = self.request.limit, self.request.max_bytes
+        count = min(limit + limit // 2 + 1 + expect_hidden, _MAX_PER_ROUND)
+        is_full = await self._round(self.request.span, count, max_bytes)
+        while self.rest and not is_full and self.examined < MAX_EXAMINED and (room := max_bytes - self.size) > 0:
+            count = min(count * 3, _MAX_PER_ROUND)
+            try:
+                with self.reserve_memory():
+                    is_full = await self._round(self.rest, count, room)
+            except Overloaded as error:
+                if not self.found:
+                    raise
+                self.overload = error
+                break
+        self.is_outdated = bool(self.lists) and min([cached.epoch for cached in self.lists]) < self.state.epoch
+
+    @property
+    def hidden(self) -> int:
+        return self.examined - len(self.found)
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.found.values()))
+
+    def reserve_memory(self) -> AbstractContextManager[None]:
+        """Count the items against the process's memory while the read waits for something else."""
+        return self.memory.reserve(self.request.user, self.size)
+
+    async def _round(self, span: Span, count: int, max_bytes: int) -> bool:
+        """Examine up to `count` more entries, and return whether the page is full."""
+        entries, end = await self._next_entries(span, count)
+        position, is_cut = await self._hydrate(entries, max_bytes)
+        self.examined += bisect_right(entries, position) if position else len(entries)
+        if not self.used_sql:
+            self.found_in_cache, self.hidden_in_cache = len(self.found), self.hidden
+        position = position or end
+        self.rest = span.below(position) if position else None
+        return is_cut or len(self.found) == self.request.limit
+
+    async def _next_entries(self, span: Span, count: int) -> tuple[list[bytes], bytes | None]:
+        """Return the span's next entries, and the position that they reach, or None if the span has no more."""
+        after, until, split, listed = span[:4]
+        if split > after:  # down to `split`, a refresh brings exactly the entries that it lists
+            if promised := bisect_right(listed, split):
+                self.used_cache = bool(self.lists)
+                entries = list(listed[: min(promised, count)])
+                return entries, None if promised <= count and split >= until else entries[-1]
+            if split >= until:
+                return [], None
+            after = split
+        if not listed:
+            return await self._entries_between(after, until, count)
+        entries, end = await self._entries_between(after, until, count + len(listed))
+        already_given = set(listed)
+        entries = [entry for entry in entries if entry not in already_given]
+        return entries[:count], entries[count - 1] if len(entries) > count else end
+
+    async def _entries_between(self, after: bytes, until: bytes, count: int) -> tuple[list[bytes], bytes | None]:
+        """Take entries from the cached lists for as long as those reach, and from SQL after that."""
+        if self.lists and not self.used_sql:
+            entries, no_more = merge(self.lists, after, until, count)
+            if entries or no_more:
+                self.used_cache = True
+                return entries, None if no_more else entries[-1]
+        async with self.budget.slot(NORMAL_WAIT, self.request.user):
+            entries = await self.postgres.queries.candidates.page(self.request.user, after, count)
+        self.used_sql = True
+        del entries[bisect_left(entries, until) :]
+        return entries, None if len(entries) < count else entries[-1]
+
+    async def _hydrate(self, entries: list[bytes], max_bytes: int) -> tuple[bytes | None, bool]:
+        """Add to the page the entries whose posts pass the rules.
+
+        Return the last entry examined, or None if all were, and whether the items have reached `max_bytes`.
+        """
+        codec, found, limit = self.postgres.queries.layout.entries, self.found, self.request.limit
+        wanted = limit + 1 - len(found)  # the extra item shows whether this page is the last
+        posts = codec.post_ids(entries)
+        rows, self.state, is_cut = await self.hydrator.hydrate(Wanted(self.request.user, posts, wanted, max_bytes))
+        earlier = set(codec.post_ids(found)) if found else ()  # a post's time can change between rounds
+        for number, key, item in rows:
+            entry = entries[number - 1]
+            if codec.from_key(key) == entry and posts[number - 1] not in earlier:
+                if len(found) == limit:
+                    return next(reversed(found)), is_cut
+                found[entry] = item
+        stopped_early = len(rows) == wanted or (is_cut and rows[-1][0] < len(entries))
+        return entries[rows[-1][0] - 1] if stopped_early else None, is_cut
