@@ -1,14 +1,14 @@
--- The three roles for mastodon.toml. None is a superuser. Give each a password afterwards.
--- `mastodon` owns the tables, in the database `mastodon_production`.
+-- Creates Fanline's three roles for mastodon.toml. None is a superuser. Give each a password afterwards.
+-- It assumes that the role `mastodon` owns the tables, in the database `mastodon_production`.
 
--- Runs init and uninstall. Only a table's owner may publish it.
+-- The role for init and uninstall. It is a member of `mastodon`, because only a table's owner may publish it.
 CREATE ROLE fanline_admin LOGIN REPLICATION IN ROLE mastodon;
 GRANT CREATE, TEMPORARY ON DATABASE mastodon_production TO fanline_admin;
 
--- Debezium. It takes no snapshot, so it needs no grant on the application's tables.
+-- The role for Debezium. The connector takes no snapshot, so it needs no grant on the application's tables.
 CREATE ROLE fanline_connector LOGIN REPLICATION;
 
--- Workers, readers and on-call tools. Grants by column keep private_key out of their reach.
+-- The role for workers, readers and on-call commands. Its grant on accounts is by column, to leave out private_key.
 CREATE ROLE fanline_runtime LOGIN;
 GRANT USAGE ON SCHEMA public TO fanline_runtime;
 GRANT SELECT ON statuses, follows, blocks, mutes TO fanline_runtime;
