@@ -36,7 +36,7 @@ _FETCHED_AT_ONCE = 100
 _KEYS_PER_SCAN = 100_000  # keys that a sample is drawn from, in Redis's own hash order
 _OVERSAMPLING = 20  # feeds drawn for each one wanted, since after the epoch rises most are outdated
 _FEEDS_PER_STEP = 200
-_CONFIRMATIONS = 2  # a post that is deleted and restored during one can be in flight both before and after
+_CONFIRMATIONS = 2  # a post that is deleted and restored during one check can be in flight before and after it
 _MAX_MISSES_SHOWN = 100
 
 

@@ -110,8 +110,7 @@ class _RangeReplay:
         report, rate, rate_limit = self._report, self._request.rate, RateLimit(self._request.rate)
         size = max(1, min(_BATCH_SIZE, rate // 10)) if rate else _BATCH_SIZE
         reached = {each: first.timestamp for each, first in (await self._broker.firsts(starts, stops)).items()}
-        runner = self._runner
-        async with aclosing(runner):
+        async with aclosing(self._runner) as runner:
             try:
                 async with aclosing(self._broker.read(starts, stops, size)) as batches:
                     async for batch in batches:

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.integration.ops.oncall.helpers import hold_back, printed, report, until_exact
 from tests.support.waiting import eventually
 
@@ -43,3 +45,9 @@ async def test_a_paused_lane_keeps_its_records_and_holds_up_no_other(site, cast)
 async def test_an_unknown_stage_or_author_is_refused(site):
     assert "`deliver`" in (await report(site, "pause", "delivr", code=2))["error"]
     assert "no user 999999" in (await report(site, "pin", 999_999, "pull", code=1))["error"]
+
+
+@pytest.mark.parametrize("command", ["resume deliver", "unpin 1", "rebuild --all", "dlq list", "dlq discard"])
+async def test_a_command_that_does_not_use_redis_needs_no_address_for_it(site, command):
+    result = await site.fanline(*command.split(), FANLINE_REDIS_URL="")
+    assert result.code == 0, result.err
