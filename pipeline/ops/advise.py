@@ -13,9 +13,8 @@ from pipeline.domain.hysteresis import Thresholds
 from pipeline.domain.tradeoff import Author, Graph, Outcome, Reader
 from pipeline.errors import FanlineError, Unavailable
 from pipeline.stores.postgres.database import Database
-from pipeline.stores.postgres.follow_sample import percent_for
 from pipeline.stores.postgres.fragments import Fragments
-from pipeline.stores.postgres.graph_sample import Drawn, GraphSample, Posting
+from pipeline.stores.postgres.sampling import GraphSample, Posting, SampledAccount, percent_for
 from pipeline.stores.postgres.store import checked_fragments
 from pipeline.stores.redis.trial import Trial, try_fan_out
 
@@ -120,16 +119,16 @@ async def sample_graph(sample: GraphSample, sql: Fragments, sample_size: SampleS
     """Return a weighted sample of authors and readers. `whole` says that the sample covers the entire table."""
     drawn = await sample.draw(sql.followee, sample_size.authors)
     ids = [each.id for each in drawn]
-    followers = [round(each.seen) for each in drawn] if whole else await _count_followers(sample, drawn)
+    followers = [round(each.follows) for each in drawn] if whole else await _count_followers(sample, drawn)
     rates = _posts_per_day(await sample.posting(ids, DAYS))
     authors = [
-        Author(count, rate, each.stands_for / max(count, 1))
+        Author(count, rate, each.weight / max(count, 1))
         for each, count, rate in zip(drawn, followers, rates, strict=True)
     ]
     places = {author: place for place, author in enumerate(ids)}
     drawn = await sample.draw(sql.follower, sample_size.readers)
     readers = [
-        Reader([places[author] for author in known], each.stands_for / (each.seen if whole else max(count, 1)))
+        Reader([places[author] for author in known], each.weight / (each.follows if whole else max(count, 1)))
         for each, (count, known) in zip(drawn, await sample.followed([each.id for each in drawn], ids), strict=True)
     ]
     if not authors or not readers:
@@ -139,7 +138,7 @@ async def sample_graph(sample: GraphSample, sql: Fragments, sample_size: SampleS
     return Graph(authors, readers)
 
 
-async def _count_followers(sample: GraphSample, drawn: list[Drawn]) -> list[int]:
+async def _count_followers(sample: GraphSample, drawn: list[SampledAccount]) -> list[int]:
     """Count each author's followers.
 
     The largest are counted exactly until the allowance is spent, and the rest are scaled up from the pages that were
@@ -147,14 +146,14 @@ async def _count_followers(sample: GraphSample, drawn: list[Drawn]) -> list[int]
     """
     counts, allowance = await sample.followers([each.id for each in drawn], _FIRST_COUNT_LIMIT), _MAX_COUNTED_IN_TOTAL
     large = [place for place, count in enumerate(counts) if count == _FIRST_COUNT_LIMIT]
-    for place in sorted(large, key=lambda place: -drawn[place].seen):
+    for place in sorted(large, key=lambda place: -drawn[place].follows):
         limit = _FIRST_COUNT_LIMIT
-        if allowance > 0 and drawn[place].seen < _MAX_COUNT:
+        if allowance > 0 and drawn[place].follows < _MAX_COUNT:
             limit = _MAX_COUNT
             (counts[place],) = await sample.followers([drawn[place].id], limit)
             allowance -= counts[place]
         if counts[place] == limit:
-            counts[place] = max(limit, round(drawn[place].seen))
+            counts[place] = max(limit, round(drawn[place].follows))
     return counts
 
 

@@ -21,7 +21,7 @@ from pipeline.stores.kafka.broker import Broker, bounds, open_broker, partition_
 from pipeline.stores.kafka.client import Record
 from pipeline.stores.kafka.groups import committed
 from pipeline.stores.kafka.names import TopicNames
-from pipeline.stores.postgres.explain_query import verdicts
+from pipeline.stores.postgres.explain_query import evaluate_rules
 from pipeline.stores.postgres.store import PostgresStore
 from pipeline.stores.redis.cached_lists import MAX_PULLED, CachedLists
 from pipeline.stores.redis.writes import pull_member
@@ -168,7 +168,7 @@ class Explanation(msgspec.Struct):
 async def explain(settings: Settings, postgres: PostgresStore, cache: Cache, user_id: str, post_id: str) -> Explanation:
     user = postgres.queries.layout.user_ids.parse_given(user_id, "user id")
     post = postgres.queries.layout.post_ids.parse_given(post_id, "post id")
-    found = await verdicts(postgres.db, postgres.queries.sql, user, post)
+    found = await evaluate_rules(postgres.db, postgres.queries.sql, user, post)
     if found is None:
         return Explanation(str(user), str(post), "hidden", ["there is no such post"])
     hidden_by = [rule for rule, passes in found.rules.items() if not passes]

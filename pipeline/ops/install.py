@@ -211,4 +211,4 @@ async def _record_scheduled_posts(settings: Settings, postgres: PostgresStore) -
     with closing(
         await Database.open(settings.address("postgres_url"), size=1, timeout=_SCAN_SECONDS, prepare=False)
     ) as db:
-        await HeldPosts(db, postgres.queries.sql).record_scheduled(settings.namespace)
+        await HeldPosts(db, postgres.queries.sql).record_scheduled()

@@ -11,10 +11,9 @@ from pipeline.domain.ids import Id
 from pipeline.errors import FanlineError
 from pipeline.stores.postgres import adoption
 from pipeline.stores.postgres.database import Database
-from pipeline.stores.postgres.feed_sample import first_posts
 from pipeline.stores.postgres.layout import STORED_KEYS
+from pipeline.stores.postgres.sampling import first_posts, sample_followers
 from pipeline.stores.postgres.store import PostgresStore, checked_fragments
-from pipeline.stores.postgres.users import sample_followers
 
 _SAMPLE_USERS = 20
 _SAMPLE_POSTS = 50

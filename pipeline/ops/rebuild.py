@@ -14,8 +14,9 @@ from pipeline.ops import Progress
 from pipeline.ops.throttling import RateLimit
 from pipeline.stores.building import build_feed, build_timelines
 from pipeline.stores.cache import Cache
+from pipeline.stores.postgres.sampling import sample_followers
 from pipeline.stores.postgres.store import PostgresStore
-from pipeline.stores.postgres.users import first_unknown, sample_followers
+from pipeline.stores.postgres.users import first_unknown
 from pipeline.stores.redis.cached_lists import MAX_PULLED, CachedLists
 from pipeline.stores.redis.writes import pulled_authors
 

@@ -196,7 +196,7 @@ class Backfill(CacheHandler[Job]):
             posts = [
                 (users, built.fill.entries) for users, built in zip(former_followers.values(), newest, strict=True)
             ]
-            await self.cache.remove(Kind.FEED, posts, self.queries.rereads.held_by_feeds)
+            await self.cache.remove(Kind.FEED, posts, self.queries.rereads.belonging_in_feeds)
 
     def _events(self, job: Job, follow: Follow) -> list[Outgoing]:
         message = job.message

@@ -52,7 +52,7 @@ class Cleanup(CacheHandler[Job]):
                 entries.setdefault(job.author, set()).add(job.entry)
         cached = await self._possibly_cached(entries)
         timelines = [([author], found) for author, found in cached.items()]
-        await self.cache.remove(Kind.TIMELINE, timelines, self.queries.rereads.held_by_timelines)
+        await self.cache.remove(Kind.TIMELINE, timelines, self.queries.rereads.belonging_in_timelines)
         for author in cached.keys() - await self.postgres.modes.pulled_among(list(cached)):
             await self._remove_from_feeds(author, cached[author])
 
@@ -82,4 +82,4 @@ class Cleanup(CacheHandler[Job]):
         async for page in self.queries.audiences.pages(author, *everyone, self.settings.chunk_size):
             active = await self.cache.existing(Kind.FEED, page)
             for users in slices(active, max(1, _LOOKUPS_PER_STEP // len(entries))):
-                await self.cache.remove(Kind.FEED, [(users, entries)], self.queries.rereads.held_by_feeds)
+                await self.cache.remove(Kind.FEED, [(users, entries)], self.queries.rereads.belonging_in_feeds)

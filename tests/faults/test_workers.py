@@ -81,7 +81,7 @@ async def test_killed_right_after_each_kind_of_effect(site):
             ("pipeline.stores.kafka.producer:Producer", "send"),
             (writes, "push"),
             (writes, "merge"),
-            ("pipeline.stores.postgres.rereads:Rereads", "held_by_feeds"),  # between mark and sweep
+            ("pipeline.stores.postgres.rereads:Rereads", "belonging_in_feeds"),  # between mark and sweep
         ]:
             code, log = await run_sabotaged(site, "kill", owner, method)
             assert code == -signal.SIGKILL, log

@@ -18,8 +18,8 @@ from schemas.topics import Topic
 
 # Statements after which a stage can be held, so that it later acts on an answer that has gone stale.
 STALLS = (
-    "rereads.held_by_feeds",
-    "rereads.held_by_timelines",
+    "rereads.belonging_in_feeds",
+    "rereads.belonging_in_timelines",
     "rereads.follows",
     "rereads.posts",
     "audiences.deliveries",

@@ -32,7 +32,7 @@ def rule_1_a_removal_believes_its_event(patch):
     async def nothing(self, statement, pairs):
         return set()
 
-    patch.setattr(Rereads, "_held", nothing)
+    patch.setattr(Rereads, "_belonging", nothing)
 
 
 def rule_2_a_trim_leaves_the_floor(patch):

@@ -9,7 +9,7 @@ from pipeline.domain.ids import Id
 from pipeline.errors import BadData
 from pipeline.reader.live.buffers import WRITE_BYTES, Buffers, Client
 from pipeline.reader.live.fairness import FairQueue
-from pipeline.stores.postgres.live_items import Check, Checked
+from pipeline.stores.postgres.live_feeds import Check, Checked
 
 Items = dict[Id, bytes | None]  # each post's JSON, or None if the user may not see it
 

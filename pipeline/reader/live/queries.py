@@ -13,8 +13,7 @@ from pipeline.reader.budget import NORMAL_WAIT
 from pipeline.reader.live.buffers import Buffers, Client
 from pipeline.reader.live.fairness import FairSemaphore
 from pipeline.reader.live.loader import Items, Loader
-from pipeline.stores.postgres.live_items import Check, Checked, LiveItems
-from pipeline.stores.postgres.receivers import Receivers
+from pipeline.stores.postgres.live_feeds import Check, Checked, LiveItems, Receivers
 from pipeline.stores.postgres.store import PostgresStore
 from pipeline.stores.redis.seen_posts import SeenPostsStore
 

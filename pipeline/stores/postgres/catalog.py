@@ -112,6 +112,14 @@ async def inspect(db: Database, mapping: Mapping) -> Inspection:
     return Inspection(mapping, found, user_ids.sql_type, [], layout)
 
 
+async def page_count(db: Database, relation: Relation) -> float:
+    """Return the size of a table in pages, with all its partitions."""
+    statement = """
+        SELECT sum(pg_relation_size(oid))::float8 / current_setting('block_size')::int FROM pg_class
+        WHERE oid = $1 OR oid IN (SELECT relid FROM pg_partition_tree($1))"""
+    return float(await db.value(statement, relation.oid))
+
+
 async def table_names(db: Database) -> list[str]:
     return [f"{row[0]}.{row[1]}" for row in await db.rows(f"{_RELATIONS} AND NOT c.relispartition")]
 

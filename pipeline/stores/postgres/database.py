@@ -1,7 +1,7 @@
 """A connection pool that runs single statements, each under the settings that exact feeds need."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any, Self, TypeAlias
 
@@ -9,6 +9,7 @@ import asyncpg
 
 from pipeline.errors import Refused
 from pipeline.stores.postgres.errors import translate_connection_errors, translate_errors
+from pipeline.stores.postgres.statements import with_positions
 from pipeline.stores.postgres.urls import connect_arguments
 
 Connection: TypeAlias = "asyncpg.pool.PoolConnectionProxy[asyncpg.Record]"
@@ -25,7 +26,10 @@ _FOR_KEPT_PLANS = {"enable_seqscan": "off", "jit": "off"}
 
 
 class Database:
-    """Timestamps travel as Postgres holds them, in microseconds from 2000, so that every value is exact."""
+    """A pool of connections to the primary.
+
+    Timestamps are passed and returned as Postgres holds them, in microseconds from 2000, so that every value is exact.
+    """
 
     def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]", timeout: float, *, has_settings: bool) -> None:
         self._pool, self._timeout, self._has_settings = pool, timeout, has_settings
@@ -52,7 +56,11 @@ class Database:
             )
         return cls(pool, timeout, has_settings=direct or has_defaults)
 
-    async def rows(self, sql: str, *args: object) -> list[asyncpg.Record]:
+    async def rows(self, sql: str, /, *positional: object, **named: object) -> list[asyncpg.Record]:
+        """Run a statement. Its parameters are either all numbered, as in `$1`, or all named, as in `$user`."""
+        args: Sequence[object] = positional
+        if named:
+            sql, args = with_positions(sql, named)
         connection = await self._acquire()
         try:
             with translate_errors():
@@ -63,8 +71,9 @@ class Database:
         finally:
             await self._release(connection)
 
-    async def rows_and_notices(self, sql: str, *args: object) -> tuple[list[asyncpg.Record], list[str]]:
+    async def rows_and_notices(self, sql: str, /, **named: object) -> tuple[list[asyncpg.Record], list[str]]:
         """Return a statement's rows, and the messages that it raised without failing."""
+        sql, args = with_positions(sql, named)
         notices: list[str] = []
 
         def note(_: object, notice: asyncpg.PostgresLogMessage) -> None:
@@ -79,9 +88,9 @@ class Database:
                     connection.remove_log_listener(note)
         return rows, notices
 
-    async def value(self, sql: str, *args: object) -> Any:
-        """The first column of the first row, or None."""
-        rows = await self.rows(sql, *args)
+    async def value(self, sql: str, /, *positional: object, **named: object) -> Any:
+        """Return the first column of the first row, or None."""
+        rows = await self.rows(sql, *positional, **named)
         return rows[0][0] if rows else None
 
     @asynccontextmanager
@@ -133,7 +142,7 @@ def literal(text: str) -> str:
 async def _probe(arguments: dict[str, Any]) -> tuple[bool, bool]:
     """Return whether the connection is direct, and whether the role has the required settings by default.
 
-    A pooler gives itself away by inventing the process id that it reports.
+    A pooler is recognised by the process id that it reports, which is not the backend's.
     """
     connection = await asyncpg.connect(**arguments, statement_cache_size=0)
     try:
@@ -157,4 +166,4 @@ async def _set_up(connection: "asyncpg.Connection[asyncpg.Record]") -> None:
 
 
 async def _leave_as_is(connection: "asyncpg.Connection[asyncpg.Record]") -> None:
-    """There is no session state to reset, so a release costs no round trip."""
+    """Skip asyncpg's reset of a released connection. There is no session state, so it would only cost a round trip."""

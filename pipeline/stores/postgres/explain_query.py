@@ -1,4 +1,4 @@
-"""The rules of a read, evaluated one by one for one reader and one post."""
+"""The query behind `fanline explain`, which evaluates the feed's rules one by one for one reader and one post."""
 
 from typing import NamedTuple
 
@@ -6,12 +6,16 @@ from pipeline.domain.ids import Id
 from pipeline.stores.postgres.database import Database, quote
 from pipeline.stores.postgres.fragments import Fragments
 from pipeline.stores.postgres.guards import FailClosed, RuleError
+from pipeline.stores.postgres.statements import opaque, statement
 
-_LONGEST_VALUE = 60
+_MAX_VALUE_LENGTH = 60
 
 
-class Verdicts(NamedTuple):
-    """`rules` says of each rule whether it lets the post through. `values` are the columns that `candidate` reads."""
+class RuleResults(NamedTuple):
+    """What the rules say of a post. `shown` is the very condition that a read uses, and not a summary of `rules`.
+
+    `rules` says of each rule whether it lets the post through. `values` are the columns that `candidate` reads.
+    """
 
     author: Id | None
     entry: bytes | None
@@ -22,34 +26,34 @@ class Verdicts(NamedTuple):
     errors: list[RuleError]
 
 
-async def verdicts(db: Database, sql: Fragments, user: Id, post: Id) -> Verdicts | None:
-    """None if there is no such post. `shown` is the read's own condition, not a summary of the others."""
-    me, layout = f"(SELECT $1::{sql.user_type})", sql.layout
-    rules, columns = _rules(sql, me), layout.posts.columns_in(layout.mapping.posts.candidate)
-    authors = f"LEFT JOIN {sql.users} ON {sql.user_id} = {sql.author}" if sql.users else ""
-    passes = ", ".join(f"({condition}) IS TRUE" for condition in rules.values())
-    values = ", ".join(f"left(p.{quote(column)}::text, {_LONGEST_VALUE})" for column in columns)
-    rows, errors = await FailClosed(db, sql).rows_and_errors(
-        f"""SELECT {sql.author}, {sql.key()}, {sql.as_text(sql.time, sql.time_type)},
-                   ({_author_exists(sql)} AND {sql.shown_to(me)}) IS TRUE, ARRAY[{passes}], ARRAY[{values}]::text[]
-            FROM {sql.posts} {authors} WHERE {sql.id} = $2::{sql.post_type} ORDER BY 4 DESC LIMIT 1""",
-        user,
-        post,
-    )
+async def evaluate_rules(db: Database, sql: Fragments, user: Id, post: Id) -> RuleResults | None:
+    """Return the result of each rule for this reader and post, or None if there is no such post."""
+    rows, errors = await FailClosed(db, sql.guards).rows_and_errors(_rule_results(sql), user=user, post=post)
     if not rows:
         return None
-    author, key, created_at, shown, passed, texts = rows[0]
-    named = dict(zip(rules, passed, strict=True)), dict(zip(columns, texts, strict=True))
-    return Verdicts(author, key and layout.entries.from_key(key), created_at, shown, *named, errors)
+    (row,) = rows
+    entry = row["key"] and sql.layout.entries.from_key(row["key"])
+    rules = dict(zip(_rules(sql), row["passes"], strict=True))
+    values = dict(zip(_candidate_columns(sql), row["column_values"], strict=True))
+    return RuleResults(row["author"], entry, row["created_at"], row["shown"], rules, values, errors)
 
 
-def _author_exists(sql: Fragments) -> str:
-    return f"{sql.user_id if sql.users else sql.author} IS NOT NULL"
+@statement
+def _rule_results(sql: Fragments) -> str:
+    """Evaluates each rule by itself, and then all together, for $user and $post. Run by `fanline explain`."""
+    authors = f"LEFT JOIN {sql.users} ON {sql.user_id} = {sql.author}" if sql.users else ""
+    passes = ", ".join(f"({condition}) IS TRUE" for condition in _rules(sql).values())
+    values = ", ".join(f"left(p.{quote(column)}::text, {_MAX_VALUE_LENGTH})" for column in _candidate_columns(sql))
+    return f"""
+        SELECT {sql.author} AS author, {sql.key()} AS key, {sql.as_text(sql.time, sql.time_type)} AS created_at,
+               ({_author_exists(sql)} AND {sql.shown_to(_reader(sql))}) IS TRUE AS shown,
+               ARRAY[{passes}] AS passes, ARRAY[{values}]::text[] AS column_values
+        FROM {sql.posts} {authors} WHERE {sql.id} = $post::{sql.post_type} ORDER BY shown DESC LIMIT 1"""
 
 
-def _rules(sql: Fragments, me: str) -> dict[str, str]:
-    """Each rule's SQL, by what it means when it hides a post."""
-    mapping = sql.layout.mapping
+def _rules(sql: Fragments) -> dict[str, str]:
+    """Return each rule's SQL, by the reason that is given when it hides a post."""
+    mapping, me = sql.layout.mapping, _reader(sql)
     follows = sql.receives(me, sql.author)
     counted = "" if mapping.follows.counts == "true" else f", or the follow fails `{_line(mapping.follows.counts)}`"
     rules = {
@@ -63,7 +67,19 @@ def _rules(sql: Fragments, me: str) -> dict[str, str]:
     if mapping.posts.visible:
         allowed = sql.receives(me, sql.author, sql.reader_rule(me))
         rules[f"for this reader, the post fails `{_line(mapping.posts.visible)}`"] = f"NOT {follows} OR {allowed}"
-    return rules | {hider.name: f"NOT {hider.hides(me, sql.author)}" for hider in sql.hiders}
+    return rules | {each.name: f"NOT {each.hides(me, sql.author)}" for each in sql.exclusions}
+
+
+def _reader(sql: Fragments) -> str:
+    return opaque(f"$user::{sql.user_type}")
+
+
+def _candidate_columns(sql: Fragments) -> tuple[str, ...]:
+    return sql.layout.posts.columns_in(sql.layout.mapping.posts.candidate)
+
+
+def _author_exists(sql: Fragments) -> str:
+    return f"{sql.user_id if sql.users else sql.author} IS NOT NULL"
 
 
 def _line(rule: str) -> str:

@@ -6,8 +6,8 @@ A statement first runs as written. If it fails, it runs again with each rule tha
 
 import re
 import zlib
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import asyncpg
 import orjson
@@ -17,6 +17,7 @@ from pipeline.domain.sqltext import bind, cannot_raise, conjuncts
 from pipeline.retry import warn_throttled
 from pipeline.stores.postgres.database import Database, literal, quote
 from pipeline.stores.postgres.errors import FORBIDDEN, TRANSIENT, StatementError
+from pipeline.stores.postgres.statements import Statement
 
 _FATAL = f"^({'|'.join([*TRANSIENT, *FORBIDDEN])})"
 _NOTICE = "fanline:"
@@ -27,8 +28,8 @@ _named: set[str] = set()
 class Subject(NamedTuple):
     """The row that a rule is about, and how to find it again.
 
-    `keys` are SQL expressions that identify the row. `source` is a FROM and WHERE clause that finds it by them, as
-    `$1[1]` and so on. `described` names the row in a message, with a `{}` for each key that it mentions.
+    `keys` are SQL expressions that identify the row. `source` is a FROM and WHERE clause that finds it by them, with
+    `subject_key`. `described` names the row in a message, with a `{}` for each key that it mentions.
     """
 
     described: str
@@ -37,7 +38,14 @@ class Subject(NamedTuple):
     is_view: bool = False
 
 
+def subject_key(index: int, sql_type: str) -> str:
+    """Return SQL for one of a subject's keys in its `source`. `try_rule` passes them as one array of text."""
+    return f"$1[{index + 1}]::{sql_type}"
+
+
 class RuleError(NamedTuple):
+    """An error that a rule raised on one row."""
+
     rule: str
     row: str
     sqlstate: str
@@ -73,58 +81,65 @@ class Guards:
         return re.sub(pattern, lambda found: self._guarded[found[0]], statement) if pattern else statement
 
 
-class HasGuards(Protocol):
-    guards: Guards
-
-
 class FailClosed:
-    """Runs statements that were built from `Fragments`. A rule's error is logged and counted, and is not raised."""
+    """Runs the statements that are built from `Fragments`. A rule's error is logged and counted, and is not raised.
 
-    def __init__(self, db: Database, sql: HasGuards) -> None:
-        self._db, self._guards = db, sql.guards
+    With no `guards`, a rule's error is raised like any other.
+    """
 
-    async def rows(self, statement: str, *args: object) -> list[asyncpg.Record]:
+    def __init__(self, db: Database, guards: Guards | None) -> None:
+        self._db, self._guards = db, guards
+
+    async def rows(self, statement: Statement, /, **values: object) -> list[asyncpg.Record]:
         try:
-            return await self._db.rows(statement, *args)
+            return await self._db.rows(statement, **values)
         except StatementError as error:
-            return (await self._retry(error, statement, args))[0]
+            rows, _ = await self._retry(error, statement, values)
+            return rows
 
-    async def value(self, statement: str, *args: object) -> Any:
+    async def value(self, statement: Statement, /, **values: object) -> Any:
         """Return the first column of the first row, or None."""
-        rows = await self.rows(statement, *args)
+        rows = await self.rows(statement, **values)
         return rows[0][0] if rows else None
 
-    async def rows_and_errors(self, statement: str, *args: object) -> tuple[list[asyncpg.Record], list[RuleError]]:
+    async def rows_and_errors(
+        self, statement: Statement, /, **values: object
+    ) -> tuple[list[asyncpg.Record], list[RuleError]]:
         try:
-            return await self._db.rows(statement, *args), []
+            return await self._db.rows(statement, **values), []
         except StatementError as error:
-            return await self._retry(error, statement, args)
+            return await self._retry(error, statement, values)
 
-    async def row_for_each(self, statement: str, items: Sequence[Sequence[object]], *args: object) -> list[Any]:
+    async def row_for_each(
+        self, statement: Statement, arrays: Sequence[str], items: Sequence[Sequence[object]], /, **values: object
+    ) -> list[Any]:
         """Return, for each item, the statement's row or None.
 
-        The statement takes an array for each field of the items, then `args`. Its first column is an item's number,
-        from 1, and is not returned. After an error the items go singly, so that only those at fault are slow.
+        The parameters named in `arrays` each receive one field of all the items. The column `number` says which item
+        a row is for, from 1. After an error the items are run one by one, so that only those at fault are slow.
         """
+        if not items:
+            return []
         run = self.rows if len(items) == 1 else self._db.rows
+        fields = dict(zip(arrays, map(list, zip(*items, strict=True)), strict=True))
         try:
-            rows = await run(statement, *map(list, zip(*items, strict=True)), *args) if items else []
+            rows = await run(statement, **fields, **values)
         except StatementError:
             if len(items) == 1:
                 raise
-            return [(await self.row_for_each(statement, [item], *args))[0] for item in items]
+            return [row for item in items for row in await self.row_for_each(statement, arrays, [item], **values)]
         found: list[Any] = [None] * len(items)
         for row in rows:
-            found[row[0] - 1] = row[1:]
+            found[row["number"] - 1] = row
         return found
 
     async def _retry(
-        self, error: StatementError, statement: str, args: Sequence[object]
+        self, error: StatementError, statement: str, values: Mapping[str, object]
     ) -> tuple[list[asyncpg.Record], list[RuleError]]:
-        if (guarded := self._guards.apply(statement)) == statement:
+        if self._guards is None or (guarded := self._guards.apply(statement)) == statement:
             raise error
         try:
-            rows, notices = await self._db.rows_and_notices(guarded, *args)
+            rows, notices = await self._db.rows_and_notices(guarded, **values)
         except StatementError:
             raise error from error.__cause__
         errors = list(dict.fromkeys(_parse(notice) for notice in notices if notice.startswith(_NOTICE)))

@@ -1,4 +1,4 @@
-"""The statements behind suggestions: recent posts of the most followed authors, and which a stranger may see."""
+"""The statements behind suggestions: recent posts of the most followed authors, and which a non-follower may see."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -6,21 +6,22 @@ from typing import NamedTuple
 from pipeline.domain import sqltext
 from pipeline.domain.ids import Id
 from pipeline.errors import FanlineError, UsageError
-from pipeline.stores.postgres.database import Database, quote
+from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.errors import sqlstate
-from pipeline.stores.postgres.follow_sample import percent_for, tally
-from pipeline.stores.postgres.fragments import Fragments, equals
-from pipeline.stores.postgres.guards import FailClosed, Subject
+from pipeline.stores.postgres.fragments import Fragments
+from pipeline.stores.postgres.guards import FailClosed
 from pipeline.stores.postgres.hydration import Wanted, item_json, items_within
+from pipeline.stores.postgres.sampling import follows_by_account, percent_for
+from pipeline.stores.postgres.statements import FENCE, equals, opaque, statement
 
-_PAGES = 200
-_AUTHORS = 100
-_LOOKED_AT = 20  # of each author's newest posts
-_MOST = 1000
+_SAMPLED_PAGES = 200
+_MAX_AUTHORS = 100
+_MAX_POSTS_PER_AUTHOR = 20
+_MAX_POSTS = 1000
 
 
 class PopularPost(NamedTuple):
-    """`reach` is in proportion to its author's followers. `item` holds only the fields that the score needs."""
+    """A post to suggest. `reach` is in proportion to its author's followers, and `item` has only the scored fields."""
 
     id: Id
     author: Id
@@ -29,48 +30,76 @@ class PopularPost(NamedTuple):
 
 
 class Popular:
-    """`public` is the rule for a post that anyone may be shown. `scored` names the numeric fields of its score."""
+    """Finds posts to suggest. `public` is the rule for a post that anyone may see. `scored` names numeric fields."""
 
     def __init__(self, db: Database, sql: Fragments, public: str, scored: Iterable[str]) -> None:
-        self._db, self._guarded, self._sql, self._public = db, FailClosed(db, sql), sql, public
-        me = f"(SELECT $1::{sql.user_type})"
-        row = Subject("post {}", [sql.id], f"FROM {sql.posts_with_authors} WHERE {sql.id} = $1[1]::{sql.post_type}")
-        rule = sql.guards.rule("suggest_where", public, row)
-        fields = ", ".join(f"_j.{quote(field)}" for field in ("created_at", *scored))
-        self._recent = f"""
-            SELECT _s.* FROM ({tally(sql, sql.followee)} ORDER BY 2 DESC, 1 LIMIT {_AUTHORS}) _t,
-            LATERAL (
-                SELECT {sql.id} AS _id, row_number() OVER (ORDER BY {sql.newest_first}) AS _n FROM {sql.posts}
-                WHERE {equals(sql.author, "_t._id")} AND {sql.candidate} AND {sql.due}
-                ORDER BY {sql.newest_first} LIMIT {_LOOKED_AT}
-            ) _e,
-            LATERAL (
-                SELECT _e._id, _t._id, _t._hits, row_to_json(_k)::text
-                FROM {sql.posts_with_authors}, {item_json(sql, ids_only=False)}, LATERAL (SELECT {fields}) _k
-                WHERE {sql.id} = _e._id AND {sql.shown} AND {rule} OFFSET 0
-            ) _s ORDER BY _e._n, _t._hits DESC LIMIT {_MOST}"""
-        stranger = f"""{sql.author} <> {me} AND NOT {sql.receives(me, sql.author)}
-            AND {sql.without_follow(sql.reader_rule(me))} AND {sql.not_hidden(me, sql.author)}"""
-        shown = f"{sql.shown} AND {rule} AND {stranger}"
-        self._shown = {ids_only: items_within(sql, shown, ids_only=ids_only) for ids_only in (False, True)}
+        self._pool, self._db, self._sql, self._public = db, FailClosed(db, sql.guards), sql, public
+        self._recent = _recent(sql, public, scored)
+        self._shown = {ids_only: _shown(sql, public, ids_only) for ids_only in (False, True)}
 
     async def check(self) -> None:
+        """Raise a UsageError unless the `public` rule is valid SQL."""
         if not sqltext.is_balanced(self._public):
             raise UsageError("suggest_where: its brackets do not match.")
         try:
-            await self._db.rows(
-                f"SELECT FROM {self._sql.posts_with_authors} WHERE {sqltext.bind(self._public)} LIMIT 0"
-            )
+            await self._db.rows(_check(self._sql, self._public))
         except FanlineError as failure:
             if not sqlstate(failure).startswith(("42", "22", "0A")):
                 raise
             raise UsageError(f"suggest_where: {failure}. It is SQL over the post `p` and its author `u`.") from None
 
     async def recent(self) -> list[PopularPost]:
-        rows = await self._guarded.rows(self._recent, await percent_for(self._db, self._sql, _PAGES))
-        return [PopularPost(*row) for row in rows]
+        percent = await percent_for(self._pool, self._sql, _SAMPLED_PAGES)
+        return [PopularPost(**row) for row in await self._db.rows(self._recent, percent=percent)]
 
     async def shown(self, wanted: Wanted, *, ids_only: bool) -> list[str]:
         """Return the items of those posts that the user may see without following their authors."""
-        rows = await self._guarded.rows(self._shown[ids_only], *wanted)
-        return [item for _, _, item, _ in sorted(map(tuple, rows))]
+        rows = await self._db.rows(self._shown[ids_only], **wanted._asdict())
+        return [row["item"] for row in sorted(rows, key=lambda row: row["place"])]
+
+
+@statement
+def _check(sql: Fragments, public: str) -> str:
+    """Has Postgres parse and plan `suggest_where`. Run by the reader, when it starts with suggestions on."""
+    return f"SELECT FROM {sql.posts_with_authors} WHERE {sqltext.bind(public)} LIMIT 0"
+
+
+@statement
+def _recent(sql: Fragments, public: str, scored: Iterable[str]) -> str:
+    """Returns the newest public posts of the authors who have the most followers in $percent of the follows.
+
+    Run by the reader, to refresh its list of posts to suggest.
+    """
+    item = item_json(sql, ids_only=False, keys=("created_at", *scored))
+    return f"""
+        SELECT _suggestion.* FROM (
+            SELECT * FROM ({follows_by_account(sql, sql.followee, "$percent")}) _account (_id, _follows)
+            ORDER BY _follows DESC, _id LIMIT {_MAX_AUTHORS}
+        ) _author,
+        LATERAL (
+            SELECT {sql.id} AS _id, row_number() OVER (ORDER BY {sql.newest_first}) AS _rank FROM {sql.posts}
+            WHERE {equals(sql.author, "_author._id")} AND {sql.candidate} AND {sql.due}
+            ORDER BY {sql.newest_first} LIMIT {_MAX_POSTS_PER_AUTHOR}
+        ) _post,
+        LATERAL (
+            SELECT _post._id AS id, _author._id AS author, _author._follows AS reach, _json._text AS item
+            FROM {sql.posts_with_authors}, LATERAL ({item}) _json (_text)
+            WHERE {sql.id} = _post._id AND {_is_public(sql, public)} {FENCE}
+        ) _suggestion
+        ORDER BY _post._rank, _author._follows DESC LIMIT {_MAX_POSTS}"""
+
+
+@statement
+def _shown(sql: Fragments, public: str, ids_only: bool) -> str:
+    """Returns the items of up to $limit of $posts that may be suggested to $user, until they reach $max_bytes.
+
+    Run by the reader, to fill a short page with suggestions.
+    """
+    me = opaque(f"$user::{sql.user_type}")
+    shown = f"""{_is_public(sql, public)} AND {sql.author} <> {me} AND NOT {sql.receives(me, sql.author)}
+        AND {sql.without_follow(sql.reader_rule(me))} AND {sql.not_hidden(me, sql.author)}"""
+    return items_within(sql, shown, "$posts", "$limit", "$max_bytes", ids_only=ids_only)
+
+
+def _is_public(sql: Fragments, public: str) -> str:
+    return f"{sql.shown} AND {sql.guards.rule('suggest_where', public, sql.post_in(sql.posts_with_authors))}"

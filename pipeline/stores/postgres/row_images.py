@@ -17,7 +17,9 @@ from pipeline.domain.sqltext import bind
 from pipeline.stores.postgres.database import Database, quote
 from pipeline.stores.postgres.errors import StatementError
 from pipeline.stores.postgres.fragments import Fragments
+from pipeline.stores.postgres.guards import FailClosed
 from pipeline.stores.postgres.layout import Column
+from pipeline.stores.postgres.statements import FENCE, statement
 
 Row = dict[str, Any]
 
@@ -60,8 +62,7 @@ class PostImages:
     """Answers questions about posts as their events show them."""
 
     def __init__(self, db: Database, sql: Fragments) -> None:
-        self._db, self._sql, layout = db, sql, sql.layout
-        self._columns = {name: layout.posts.columns[name] for name in layout.watched_post_columns}
+        self._db, self._sql, self._columns = FailClosed(db, guards=None), sql, _watched_columns(sql)
 
     def fingerprint(self, image: Row) -> int:
         """Return a hash of an event's watched columns. It equals the one from `newest` if the values do."""
@@ -70,41 +71,20 @@ class PostImages:
 
     async def newest(self, before: Id, limit: int) -> tuple[dict[Id, int], Id | None, int]:
         """Return the fingerprints of the posts with the highest ids up to `before`, the last id, and the Unix ms."""
-        sql, values = self._sql, []
-        for name, column in self._columns.items():
-            value, text = f"p.{quote(name)}", f"p.{quote(name)}::text"
-            if column.type not in (*_AS_IS, *_TIMES):  # a long value is replaced by one that no event can hold
-                value = f"CASE WHEN octet_length({text}) > {_MAX_COMPARED_BYTES} THEN random()::text ELSE {text} END"
-            values.append(value)
-        rows = await self._db.rows(
-            f"""SELECT {sql.id}::{sql.post_type}, clock_timestamp(), {", ".join(values)} FROM {sql.posts}
-                WHERE {sql.id} <= $1::{sql.post_type} ORDER BY {sql.id} DESC LIMIT $2""",
-            before,
-            limit,
-        )
-        fingerprints = {row[0]: _hash(list(row[2:])) for row in rows}
-        return fingerprints, rows[-1][0] if len(rows) == limit else None, unix_ms(rows[-1][1]) if rows else 0
+        rows = await self._db.rows(_newest(self._sql), before=before, limit=limit)
+        names = [f"value_{number}" for number in range(len(self._columns))]
+        fingerprints = {row["id"]: _hash([row[name] for name in names]) for row in rows}
+        return fingerprints, rows[-1]["id"] if len(rows) == limit else None, unix_ms(rows[-1]["read_at"]) if rows else 0
 
     async def inserted_as_candidates(self, images: Sequence[tuple[Id, Row]]) -> set[Id]:
         """Return the posts that passed the candidate rule as they were inserted, whatever they have become since."""
-        sql = self._sql
-        columns = ", ".join(
-            f"CASE WHEN _i._image ? {_key(number)} THEN (_i._image ->> {_key(number)})::{column.declared} "
-            f"ELSE _now.{quote(name)} END AS {quote(name)}"
-            for number, (name, column) in enumerate(self._columns.items())
-        )
-        statement = f"""
-            SELECT _i._id FROM unnest($1::{sql.post_type}[], $2::text[]::jsonb[]) _i (_id, _image),
-            LATERAL (
-                SELECT {columns} FROM {sql.layout.posts.sql} _now
-                WHERE _now.{quote(sql.layout.mapping.posts.id)} = _i._id OFFSET 0
-            ) p WHERE {bind(sql.layout.mapping.posts.candidate)}{sql.is_dated}"""
+        posts, values = [post for post, _ in images], [self._json(image) for _, image in images]
         try:
-            rows = await self._db.rows(statement, [post for post, _ in images], [self._json(row) for _, row in images])
-        except StatementError:  # a row on which the rule raises an error is no candidate
+            rows = await self._db.rows(_inserted_as_candidates(self._sql), posts=posts, images=values)
+        except StatementError:  # a row on which the rule raises an error is not a candidate
             halves = (images[: len(images) // 2], images[len(images) // 2 :]) if len(images) > 1 else ()
             return {post for half in halves for post in await self.inserted_as_candidates(half)}
-        return {row[0] for row in rows}
+        return {row["id"] for row in rows}
 
     def _json(self, image: Row) -> str:
         """Return the values that Postgres can read back, by column number. The others are taken from the row."""
@@ -124,10 +104,46 @@ class PostImages:
         return orjson.dumps(known).decode()
 
 
-def _key(number: int) -> str:
-    return f"'{number}'"
+@statement
+def _newest(sql: Fragments) -> str:
+    """Returns the watched columns of the $limit posts with the highest ids up to $before.
+
+    A long value is replaced by one that no event can hold. Run by the `posts` stage, to recognise later edits.
+    """
+    values = []
+    for number, (name, column) in enumerate(_watched_columns(sql).items()):
+        value, text = f"p.{quote(name)}", f"p.{quote(name)}::text"
+        if column.type not in (*_AS_IS, *_TIMES):
+            value = f"CASE WHEN octet_length({text}) > {_MAX_COMPARED_BYTES} THEN random()::text ELSE {text} END"
+        values.append(f"{value} AS value_{number}")
+    return f"""
+        SELECT {sql.id}::{sql.post_type} AS id, clock_timestamp() AS read_at, {", ".join(values)} FROM {sql.posts}
+        WHERE {sql.id} <= $before::{sql.post_type} ORDER BY {sql.id} DESC LIMIT $limit"""
+
+
+@statement
+def _inserted_as_candidates(sql: Fragments) -> str:
+    """Returns those of $posts that pass the candidate rule with the values in $images in place of their own.
+
+    An image is a JSON object whose keys are the numbers of the watched columns. Run by the `posts` stage.
+    """
+    columns = ", ".join(
+        f"CASE WHEN _event._image ? '{number}' THEN (_event._image ->> '{number}')::{column.declared} "
+        f"ELSE _current.{quote(name)} END AS {quote(name)}"
+        for number, (name, column) in enumerate(_watched_columns(sql).items())
+    )
+    return f"""
+        SELECT _event._id AS id FROM unnest($posts::{sql.post_type}[], $images::text[]::jsonb[]) _event (_id, _image),
+        LATERAL (
+            SELECT {columns} FROM {sql.layout.posts.sql} _current
+            WHERE _current.{quote(sql.layout.mapping.posts.id)} = _event._id {FENCE}
+        ) p WHERE {bind(sql.layout.mapping.posts.candidate)}{sql.is_dated}"""
+
+
+def _watched_columns(sql: Fragments) -> dict[str, Column]:
+    return {name: sql.layout.posts.columns[name] for name in sql.layout.watched_post_columns}
 
 
 def _hash(values: list[object]) -> int:
-    """Python's own hash of a tuple takes -1 for -2, and 1 for true."""
+    """Hash the values' text, because Python's hash of a tuple confuses -1 with -2, and 1 with true."""
     return hash(repr(values))

@@ -1,4 +1,4 @@
-"""Questions about users that only on-call tools ask."""
+"""Checking that the ids which an operator gives to a command belong to users."""
 
 from collections.abc import Sequence
 
@@ -7,33 +7,17 @@ from pipeline.domain.ids import Id
 from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.fragments import Fragments
 from pipeline.stores.postgres.guards import FailClosed
+from pipeline.stores.postgres.statements import statement
 
-_PERCENTS = (0.01, 0.1, 1, 10, 100)
-_USERS_A_STATEMENT = 10_000
-
-
-async def sample_followers(db: Database, sql: Fragments, count: int) -> list[Id]:
-    """Random users who follow somebody, from as little of the table as yields that many."""
-    statement = f"""
-        SELECT _id FROM (
-            SELECT DISTINCT {sql.follower} AS _id FROM {sql.follows} TABLESAMPLE SYSTEM ($1)
-            WHERE {sql.counts} AND {sql.follower} IS NOT NULL
-        ) _ ORDER BY random() LIMIT $2"""
-    for percent in _PERCENTS:
-        if len(rows := await FailClosed(db, sql).rows(statement, percent, count)) == count:
-            break
-    return [row[0] for row in rows]
+_USERS_PER_STATEMENT = 10_000
 
 
 async def first_unknown(db: Database, sql: Fragments, users: Sequence[Id]) -> Id | None:
-    """One of these ids that is no user's. Without a table of users, any id may be."""
+    """Return one of these ids that no user has, or None. Without a table of users, every id is accepted."""
     if sql.users is None:
         return None
-    statement = f"""
-        SELECT _i._id FROM unnest($1::{sql.user_type}[]) _i (_id)
-        WHERE NOT EXISTS (SELECT FROM {sql.users} WHERE {sql.user_id} = _i._id) LIMIT 1"""
-    for some in slices(users, _USERS_A_STATEMENT):
-        unknown: Id | None = await db.value(statement, some)
+    for batch in slices(users, _USERS_PER_STATEMENT):
+        unknown: Id | None = await FailClosed(db, sql.guards).value(_first_unknown(sql), users=batch)
         if unknown is not None:
             return unknown
     return None
@@ -41,3 +25,11 @@ async def first_unknown(db: Database, sql: Fragments, users: Sequence[Id]) -> Id
 
 async def may_exist(db: Database, sql: Fragments, user: Id) -> bool:
     return await first_unknown(db, sql, [user]) is None
+
+
+@statement
+def _first_unknown(sql: Fragments) -> str:
+    """Returns one of $users that is not in the table of users. Run by the commands that take users' ids."""
+    return f"""
+        SELECT _given._id AS id FROM unnest($users::{sql.user_type}[]) _given (_id)
+        WHERE NOT EXISTS (SELECT FROM {sql.users} WHERE {sql.user_id} = _given._id) LIMIT 1"""

@@ -71,10 +71,12 @@ async def test_every_page_of_a_million_followers_reads_as_little(crowd, monkeypa
     (post,) = await crowd.post(1)
     rows, buffers = crowd.postgres.db.rows, []
 
-    async def explained(sql, *args):
-        plan = json.loads((await rows(f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) {sql}", *args))[0][0])[0]["Plan"]
+    async def explained(sql, *args, **values):
+        plan = json.loads((await rows(f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) {sql}", *args, **values))[0][0])[0][
+            "Plan"
+        ]
         buffers[-1] += plan["Shared Hit Blocks"] + plan["Shared Read Blocks"]
-        return await rows(sql, *args)
+        return await rows(sql, *args, **values)
 
     monkeypatch.setattr(crowd.postgres.db, "rows", explained)
     for first in (10, FOLLOWERS // 2, FOLLOWERS - 1000):
@@ -165,9 +167,9 @@ async def test_a_full_server_refuses_streams_and_takes_them_again_when_a_client_
 async def test_a_stream_waits_out_a_failing_database(crowd, monkeypatch):
     rows, failed = crowd.postgres.db.rows, asyncio.Event()
 
-    async def watched(sql, *args):
+    async def watched(sql, *args, **values):
         try:
-            return await rows(sql, *args)
+            return await rows(sql, *args, **values)
         except Unavailable:
             failed.set()
             raise

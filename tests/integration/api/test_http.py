@@ -99,7 +99,7 @@ async def test_an_unknown_path_or_method_is_a_problem(shared, document, method, 
 @pytest.mark.parametrize("path", [FEED, STREAM, AUDIENCE])
 @pytest.mark.parametrize(("error", "status"), [(KeyError, 500), (BadData, 500), (Unavailable, 503), (Overloaded, 503)])
 async def test_a_failure_is_a_problem_that_keeps_its_cause_to_the_log(shared, get, monkeypatch, path, error, status):
-    async def fail(*args):
+    async def fail(*args, **values):
         raise error("try again" if error is Overloaded else "role hunter2")
 
     if path == STREAM:  # an earlier test's event would meet the failure too, and end the server's tail

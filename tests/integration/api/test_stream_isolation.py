@@ -11,7 +11,7 @@ import pytest
 
 from pipeline.api import stream as route
 from pipeline.reader.live import buffers, event_log, hub
-from pipeline.stores.postgres.live_items import Check, LiveItems
+from pipeline.stores.postgres.live_feeds import Check, LiveItems
 from schemas.events import PostPublished, PostRemoved
 from tests.integration.api.live import first_version, listening, send, serving
 from tests.integration.api.test_crowds import connect, dropped, publish

@@ -1,9 +1,12 @@
 """Statements stay index probes when the planner's statistics are outdated."""
 
+from pipeline.stores.postgres.statements import with_positions
 
-async def rows_read(site, table, statement, *args):
+
+async def rows_read(site, table, statement, **values):
     """Returns the statement's row count, and the rows of a table that it read."""
     read = f"SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = '{table}'"
+    statement, args = with_positions(statement, values)
     async with site.postgres.db.transaction() as connection:
         before = await connection.fetchval(read)
         return len(await connection.fetch(statement, *args)), await connection.fetchval(read) - before
@@ -17,7 +20,8 @@ async def test_a_plan_made_on_a_tiny_table_does_not_scan_it_once_it_has_grown(ne
     for _ in range(10):
         await site.postgres.queries.rereads.posts([1, 2, 3])
     await site.post(2, 2000)
-    assert await rows_read(site, "posts", site.postgres.queries.rereads._posts, list(range(1901, 2001))) == (100, 100)
+    newest = list(range(1901, 2001))
+    assert await rows_read(site, "posts", site.postgres.queries.rereads._posts, posts=newest) == (100, 100)
 
 
 async def test_a_new_author_is_found_without_walking_the_users(new_site):
@@ -27,5 +31,7 @@ async def test_a_new_author_is_found_without_walking_the_users(new_site):
         await site.post(author, 50)
     await site.db.execute("ALTER TABLE posts SET (autovacuum_enabled = false); ANALYZE")
     await site.db.execute("INSERT INTO posts (author_id) SELECT generate_series(1, 15000)")
-    found, read = await rows_read(site, "users", site.postgres.queries.audiences._shown, [15_000], [0], [0])
+    found, read = await rows_read(
+        site, "users", site.postgres.queries.audiences._shown, posts=[15_000], firsts=[0], lasts=[0]
+    )
     assert (found, read < 10) == (1, True)

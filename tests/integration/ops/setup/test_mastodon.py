@@ -117,9 +117,9 @@ async def test_sql_reads_few_pages_however_much_strangers_wrote(new_site, loud_a
     statements = []
     rows = site.postgres.db.rows
 
-    async def noting(statement, *args):
-        statements.append((statement, args))
-        return await rows(statement, *args)
+    async def noting(statement, *args, **values):
+        statements.append((statement, args, values))
+        return await rows(statement, *args, **values)
 
     monkeypatch.setattr(site.postgres.db, "rows", noting)
     assert await site.walk(1, limit=20) == [str(n) for n in range(30, 0, -1)]
@@ -130,6 +130,7 @@ async def test_sql_reads_few_pages_however_much_strangers_wrote(new_site, loud_a
 
     measured = [each for each in statements if "statuses" in each[0] or "follows" in each[0]]
     assert len(measured) >= 6
-    for statement, args in measured:
-        plan = json.loads((await rows(f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) {statement}", *args))[0][0])[0]["Plan"]
+    for statement, args, values in measured:
+        explained = await rows(f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) {statement}", *args, **values)
+        plan = json.loads(explained[0][0])[0]["Plan"]
         assert plan["Shared Hit Blocks"] + plan["Shared Read Blocks"] < 300, statement

@@ -28,11 +28,13 @@ async def costliest(site, monkeypatch, work):
     """The most buffers that any one statement of `work` touches, and that statement."""
     rows, plans = site.postgres.db.rows, []
 
-    async def explained(statement, *args):
+    async def explained(statement, *args, **values):
         if "posts" in statement:
-            plan = json.loads((await rows(f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) {statement}", *args))[0][0])
+            plan = json.loads(
+                (await rows(f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) {statement}", *args, **values))[0][0]
+            )
             plans.append((plan[0]["Plan"]["Shared Hit Blocks"] + plan[0]["Plan"]["Shared Read Blocks"], statement))
-        return await rows(statement, *args)
+        return await rows(statement, *args, **values)
 
     with monkeypatch.context() as patch:
         patch.setattr(site.postgres.db, "rows", explained)

@@ -1,0 +1,180 @@
+"""The statements that sample users, feeds and the follow graph. Each reads a bounded number of rows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import asyncpg
+
+from pipeline.domain.batches import slices
+from pipeline.domain.ids import Id
+from pipeline.stores.postgres.catalog import page_count
+from pipeline.stores.postgres.database import Database
+from pipeline.stores.postgres.fragments import Fragments
+from pipeline.stores.postgres.guards import FailClosed
+from pipeline.stores.postgres.statements import Statement, equals, statement
+
+_PERCENTS = (0.01, 0.1, 1, 10, 100)
+_MAX_POSTS = 200
+_MAX_FOLLOWED = 5000
+_ACCOUNTS_PER_STATEMENT = 100
+
+
+class SampledAccount(NamedTuple):
+    """An account in a sample. `follows` estimates its own follows, and `weight` is how many follows it represents."""
+
+    id: Id
+    follows: float
+    weight: float
+
+
+class Posting(NamedTuple):
+    """An author's `posts` in a period, of which the oldest was `days` ago. If `cut_short`, there were more."""
+
+    posts: int
+    days: float
+    cut_short: bool
+
+
+class GraphSample:
+    """A weighted sample of authors and readers, from `percent` of the pages of the follows table.
+
+    Accounts are drawn by priority sampling: the largest are certain to be taken, each of the others represents
+    several, and a small graph is taken whole.
+    """
+
+    def __init__(self, db: Database, sql: Fragments, percent: float) -> None:
+        self._db, self._sql, self._percent = FailClosed(db, sql.guards), sql, percent
+
+    async def draw(self, column: str, count: int) -> list[SampledAccount]:
+        """Draw `count` accounts from one column of the follows."""
+        rows = await self._db.rows(_draw(self._sql, column), percent=self._percent, limit=count + 1)
+        threshold, scale = rows[count]["priority"] if len(rows) > count else 0, 100 / self._percent
+        return [
+            SampledAccount(row["id"], row["follows"] * scale, max(row["follows"], threshold) * scale)
+            for row in rows[:count]
+        ]
+
+    async def followers(self, authors: Sequence[Id], limit: int) -> list[int]:
+        """Count each author's followers, up to `limit`."""
+        return [row["followers"] for row in await self._for_each(_follower_counts(self._sql), authors, limit=limit)]
+
+    async def posting(self, authors: Sequence[Id], days: int) -> list[Posting]:
+        rows = await self._for_each(_post_counts(self._sql), authors, days=days)
+        return [Posting(row["posts"], row["days"], row["posts"] == _MAX_POSTS) for row in rows]
+
+    async def followed(self, readers: Sequence[Id], among: Sequence[Id]) -> list[tuple[int, list[Id]]]:
+        """Return how many authors each reader follows, and which of `among`."""
+        rows = await self._for_each(_followee_counts(self._sql), readers, among=among)
+        return [(row["followees"], row["among"] or []) for row in rows]
+
+    async def _for_each(self, query: Statement, accounts: Sequence[Id], **values: object) -> list[asyncpg.Record]:
+        batches = slices(accounts, _ACCOUNTS_PER_STATEMENT)
+        return [row for batch in batches for row in await self._db.rows(query, accounts=batch, **values)]
+
+
+async def percent_for(db: Database, sql: Fragments, pages: int) -> float:
+    """Return the percentage of the follows table that is about this many pages. It needs no statistics."""
+    return 100 * pages / max(await page_count(db, sql.layout.follows), pages)
+
+
+async def sample_followers(db: Database, sql: Fragments, count: int) -> list[Id]:
+    """Return random users who follow somebody, from as little of the table as yields that many."""
+    for percent in _PERCENTS:
+        rows = await FailClosed(db, sql.guards).rows(_random_followers(sql), percent=percent, limit=count)
+        if len(rows) == count:
+            break
+    return [row["id"] for row in rows]
+
+
+async def first_posts(db: Database, sql: Fragments, users: Sequence[Id], limit: int) -> dict[Id, list[str]]:
+    """Return the ids of the newest posts that each user sees, under a mapping that need not have been adopted."""
+    query, unguarded = _first_posts(sql), FailClosed(db, guards=None)
+    return {user: [row["id"] for row in await unguarded.rows(query, user=user, limit=limit)] for user in users}
+
+
+def follows_by_account(sql: Fragments, column: str, percent: str) -> str:
+    """Return a query with two columns: each account in a sample of the follows' pages, and its rows there."""
+    account = f"{column}::{sql.user_type}"
+    return f"""SELECT {account}, count(*) FROM {sql.follows} TABLESAMPLE SYSTEM ({percent}::float4) REPEATABLE (1)
+        WHERE {sql.counts} AND {column} IS NOT NULL GROUP BY {account}"""
+
+
+@statement
+def _draw(sql: Fragments, column: str) -> str:
+    """Draws $limit followees or followers from $percent of the follows, by priority sampling.
+
+    Run by `fanline advise`.
+    """
+    uniform = "((hashtextextended(_id::text, 1) & 2147483647) + 1) / 2147483648.0::float8"
+    return f"""
+        SELECT _id AS id, _follows AS follows, _follows / ({uniform}) AS priority
+        FROM ({follows_by_account(sql, column, "$percent")}) _account (_id, _follows)
+        ORDER BY priority DESC LIMIT $limit"""
+
+
+@statement
+def _follower_counts(sql: Fragments) -> str:
+    """Counts the followers of each of $accounts, up to $limit. Run by `fanline advise`."""
+    return f"""
+        SELECT _count.* FROM unnest($accounts::{sql.user_type}[]) WITH ORDINALITY _account (_id, _number), LATERAL (
+            SELECT count(*) AS followers FROM (
+                SELECT FROM {sql.follows} WHERE {equals(sql.followee, "_account._id")} AND {sql.counts}
+                ORDER BY {sql.follower} LIMIT $limit
+            ) _follows
+        ) _count ORDER BY _account._number"""
+
+
+@statement
+def _post_counts(sql: Fragments) -> str:
+    """Counts the posts of each of $accounts in the last $days, with the age of the oldest. Run by `fanline advise`."""
+    return f"""
+        SELECT _count.* FROM unnest($accounts::{sql.user_type}[]) WITH ORDINALITY _account (_id, _number), LATERAL (
+            SELECT count(*) AS posts, coalesce(max(_age) / 86400, 0)::float8 AS days FROM (
+                SELECT extract(epoch FROM {sql.now}) - extract(epoch FROM {sql.time}) AS _age FROM {sql.posts}
+                WHERE {equals(sql.author, "_account._id")} AND {sql.candidate} AND {sql.due}
+                ORDER BY {sql.newest_first} LIMIT {_MAX_POSTS}
+            ) _newest WHERE _age BETWEEN 0 AND $days::int * 86400
+        ) _count ORDER BY _account._number"""
+
+
+@statement
+def _followee_counts(sql: Fragments) -> str:
+    """Counts the authors whom each of $accounts follows, and lists those in $among. Run by `fanline advise`."""
+    return f"""
+        SELECT _count.* FROM unnest($accounts::{sql.user_type}[]) WITH ORDINALITY _account (_id, _number), LATERAL (
+            SELECT count(*) AS followees,
+                   array_agg(_followee._id) FILTER (WHERE _followee._id IN (SELECT unnest($among::{sql.user_type}[])))
+                   AS among
+            FROM (
+                SELECT {sql.followee}::{sql.user_type} AS _id FROM {sql.follows}
+                WHERE {equals(sql.follower, "_account._id")} AND {sql.counts} LIMIT {_MAX_FOLLOWED}
+            ) _followee
+        ) _count ORDER BY _account._number"""
+
+
+@statement
+def _random_followers(sql: Fragments) -> str:
+    """Returns up to $limit random followers from $percent of the follows.
+
+    Run by the commands that take a sample of users, and by `fanline init` to compare two mappings.
+    """
+    return f"""
+        SELECT _id AS id FROM (
+            SELECT DISTINCT {sql.follower} AS _id FROM {sql.follows} TABLESAMPLE SYSTEM ($percent)
+            WHERE {sql.counts} AND {sql.follower} IS NOT NULL
+        ) _follower ORDER BY random() LIMIT $limit"""
+
+
+@statement
+def _first_posts(sql: Fragments) -> str:
+    """Returns the newest $limit posts that $user sees, straight from the tables.
+
+    Run by `fanline init`, to compare two mappings.
+    """
+    me, (columns, order) = f"$user::{sql.user_type}", sql.named_sort_columns()
+    return f"""
+        SELECT _post._id::text AS id FROM ({sql.followees(me)}) _followee (_id), LATERAL (
+            SELECT {sql.id} AS _id, {columns} FROM {sql.posts_with_authors}
+            WHERE {equals(sql.author, "_followee._id")} AND {sql.shown_to(me)}
+            ORDER BY {sql.newest_first} LIMIT $limit
+        ) _post ORDER BY {order} LIMIT $limit"""

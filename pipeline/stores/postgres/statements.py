@@ -1,0 +1,98 @@
+"""The tools with which statements are written: named parameters, `@statement`, and hints for the planner.
+
+A parameter is written `$name`, and its value is passed by keyword: `db.rows("SELECT $limit::int", limit=5)`.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import NewType, ParamSpec, cast
+
+P = ParamSpec("P")
+
+Statement = NewType("Statement", str)
+
+# Ends a subquery that must run once for each outer row, as an index lookup. It stops the planner from flattening the
+# subquery into a join, or hashing it, either of which may read a whole table.
+FENCE = "OFFSET 0"
+
+# A condition that is always true, and lets its statement commit without waiting for the disk or for a standby.
+ASYNC_COMMIT = "set_config('synchronous_commit', 'off', true) IS NOT NULL"
+
+STATEMENTS: list[Callable[..., str]] = []
+
+# A parameter, or any text in which Postgres would not take a `$` for the start of one.
+_TOKEN = re.compile(
+    r"""--[^\n\r]* | (?P<comment> /\* )
+      | [eE](?: '(?:[^'\\]|\\.)*' (?: (?:\s|--[^\n]*\n)* (?=') )? )+ | '[^']*' | "[^"]*"
+      | \$(?P<tag> (?:[A-Za-z_\x80-\U0010ffff][\w\x80-\U0010ffff]*)? )\$ .*? \$(?P=tag)\$
+      | [A-Za-z_\x80-\U0010ffff][\w$\x80-\U0010ffff]*
+      | \$(?P<parameter> [a-z_]+ )""",
+    re.VERBOSE | re.DOTALL | re.ASCII,
+)
+_COMMENT_EDGE = re.compile(r"/\*|\*/")
+
+
+def statement(build: Callable[P, str]) -> Callable[P, Statement]:
+    """Mark a function that builds a whole statement from the mapping.
+
+    `FailClosed` runs no other kind, and each one appears in the snapshots under tests/unit/stores/postgres/, headed by
+    its docstring. The docstring must therefore say who runs the statement, and mention each parameter.
+    """
+    STATEMENTS.append(build)
+    return cast(Callable[P, Statement], build)
+
+
+def opaque(value: str) -> str:
+    """Hide a parameter's value from the planner, so that Postgres keeps one plan instead of planning each call."""
+    return f"(SELECT {value})"
+
+
+def equals(column: str, value: str) -> str:
+    """Return an equality that the planner considers selective even when one account has most of the rows.
+
+    With a plain `=` it may walk another index in order, and filter a million rows to find a quiet account's.
+    """
+    return f"{column} = {value} AND {column} >= {value} AND {column} <= {value}"
+
+
+def lookup_join(column: str, value: str) -> str:
+    """Return a join condition that can only be planned as a nested loop.
+
+    On outdated statistics a plain `=` becomes a merge join, which walks the whole table to find one row.
+    """
+    return f"{column} = ANY (ARRAY[{value}])"
+
+
+def with_positions(sql: str, values: Mapping[str, object]) -> tuple[str, list[object]]:
+    """Return a statement and its named values in the form that Postgres takes: `$1`, `$2`, and a list."""
+    text, names = number_parameters(sql)
+    if values.keys() != names.keys():
+        raise TypeError(f"the statement takes {sorted(names)}, but was given {sorted(values)}")
+    return text, [values[name] for name in names]
+
+
+@lru_cache(maxsize=512)
+def number_parameters(sql: str) -> tuple[str, Mapping[str, int]]:
+    """Replace each `$name` by a number, and return the text with the number of each name.
+
+    Strings, quoted names and comments are left alone, so nothing in a user's rule is taken for a parameter.
+    """
+    numbers: dict[str, int] = {}
+    pieces, copied, position = [], 0, 0
+    while token := _TOKEN.search(sql, position):
+        position = _comment_end(sql, token.start()) if token["comment"] else token.end()
+        if name := token["parameter"]:
+            pieces += [sql[copied : token.start()], f"${numbers.setdefault(name, len(numbers) + 1)}"]
+            copied = position
+    return "".join([*pieces, sql[copied:]]), numbers
+
+
+def _comment_end(sql: str, start: int) -> int:
+    """Return the position after a block comment. In Postgres they nest."""
+    depth = 0
+    for edge in _COMMENT_EDGE.finditer(sql, start):
+        depth += 1 if edge[0] == "/*" else -1
+        if not depth:
+            return edge.end()
+    return len(sql)

@@ -1,0 +1,1536 @@
+-- The statements that Fanline builds from the starter mapping. Do not edit: run `python -m tests.unit.stores.postgres.snapshot`.
+
+-- =====================================================================================================================
+-- audiences.py: _author_stats
+--
+-- Returns the mode of each of $authors, and counts their followers and their posts of the last 24 hours.
+--
+-- The counts stop at $max_followers and $max_posts, or once their product is over $max_writes. Follows are not read
+-- where $known_followers has a figure, nor for a pulled or tracked author unless $count_pulled.
+-- Run by the `route`, `classify` and `imports` stages, and by `fanline explain`.
+--
+-- Parameters: $authors, $known_followers, $max_followers, $count_pulled, $max_writes, $max_posts
+SELECT _author._number AS number,
+  coalesce(_mode.pulled, false) AS pulled,
+  coalesce(_mode.pinned, false) AS pinned,
+  _count._followers AS followers,
+  (
+      SELECT count(*)
+      FROM (
+          SELECT p."created_at" AS _dated
+          FROM "public"."posts" p
+          WHERE p."author_id" = _author._id
+            AND p."author_id" >= _author._id
+            AND p."author_id" <= _author._id
+            AND (p.deleted_at IS NULL AND NOT p.is_private)
+            AND p."created_at" IS NOT NULL
+            AND p."created_at" BETWEEN now() - interval '24 hours' AND now()
+          ORDER BY p."created_at" DESC, p."id" DESC
+          LIMIT _limit._posts
+      ) _newest
+      WHERE _dated BETWEEN now() - interval '24 hours' AND now()
+  ) AS posts_a_day
+FROM unnest(
+    (SELECT $authors::int8[]), (SELECT $known_followers::int8[])
+) WITH ORDINALITY _author (_id, _known, _number)
+  LEFT JOIN LATERAL (SELECT pulled, pinned FROM "fanline".modes WHERE author_id = _author._id LIMIT 1) _mode ON true,
+  LATERAL (
+      SELECT coalesce(
+          _author._known,
+            (
+                SELECT $max_followers::int8
+                FROM "fanline".counted_authors
+                WHERE author_id = _author._id AND NOT (SELECT $count_pulled::bool)
+            )
+      ) AS _followers
+      OFFSET 0
+  ) _assumed,
+  LATERAL (
+      SELECT coalesce(_assumed._followers, count(*)) AS _followers
+      FROM (
+          SELECT
+          FROM "public"."follows" f
+          WHERE f."followee_id" = _author._id
+            AND f."followee_id" >= _author._id
+            AND f."followee_id" <= _author._id
+            AND (true)
+          ORDER BY f."follower_id"
+          LIMIT CASE WHEN _assumed._followers IS NOT NULL OR _mode.pulled AND NOT (SELECT $count_pulled::bool)
+              THEN 0
+              ELSE (SELECT $max_followers::int8) END
+      ) _follows
+  ) _count,
+  LATERAL (
+      SELECT CASE WHEN _count._followers IN (0, (SELECT $max_followers::int8))
+          THEN 0
+          ELSE least((SELECT $max_writes::int8) / _count._followers + 1, (SELECT $max_posts::int8)) END AS _posts
+  ) _limit;
+
+-- =====================================================================================================================
+-- audiences.py: _deliveries
+--
+-- Returns each of $posts that is a candidate, with up to $limit followers whose ids run from $firsts to $lasts.
+--
+-- Run by the `deliver`, `bulk` and `celebrity` stages, and for a post's audience in the HTTP API.
+--
+-- Parameters: $posts, $firsts, $lasts, $limit
+SELECT _range._number AS number, _delivery.*
+FROM unnest(
+    (SELECT $posts::int8[]), (SELECT $firsts::int8[]), (SELECT $lasts::int8[])
+) WITH ORDINALITY _range (_post, _first, _last, _number),
+  LATERAL (
+      SELECT p."author_id"::int8 AS author,
+        timestamptz_send(p."created_at"::timestamptz) || int8send(p."id"::int8) AS key,
+        CASE WHEN p."created_at" > (now() + interval '60 seconds')
+          THEN (
+              least(
+                  extract(epoch FROM p."created_at") - extract(epoch FROM now()) + extract(epoch FROM now()) - 30, 1e11
+              ) * 1000
+          )::int8 END AS expires_ms,
+        (p."created_at" > now() - interval '24 hours') IS TRUE AS is_of_today,
+        ARRAY(
+            SELECT DISTINCT f."follower_id" AS _follower
+            FROM "public"."follows" f
+            WHERE f."followee_id" = p."author_id"
+              AND f."followee_id" >= p."author_id"
+              AND f."followee_id" <= p."author_id"
+              AND f."follower_id" BETWEEN _range._first AND _range._last
+              AND (true)
+            ORDER BY _follower
+            LIMIT (SELECT $limit::int)
+        )::int8[] AS users
+      FROM "public"."posts" p
+      WHERE p."id" = _range._post
+        AND (p.deleted_at IS NULL AND NOT p.is_private)
+        AND p."created_at" IS NOT NULL
+        AND p."author_id" IS NOT NULL
+      LIMIT 1
+  ) _delivery;
+
+-- =====================================================================================================================
+-- audiences.py: _shown
+--
+-- Returns each of $posts that may be shown, with the users from $firsts to $lasts from whom it is hidden.
+--
+-- Run by every stage that announces a post, for a post's audience in the HTTP API, and by `fanline audit`.
+--
+-- Parameters: $posts, $firsts, $lasts
+SELECT _range._number AS number, _shown.*
+FROM unnest(
+    (SELECT $posts::int8[]), (SELECT $firsts::int8[]), (SELECT $lasts::int8[])
+) WITH ORDINALITY _range (_post, _first, _last, _number),
+  LATERAL (
+      SELECT p."author_id"::int8 AS author,
+        coalesce(
+            to_char(
+                (p."created_at" AT TIME ZONE 'UTC'),
+                  CASE WHEN (p."created_at" AT TIME ZONE 'UTC') < '0001-01-01'
+                    THEN 'YYYY-MM-DD"T"HH24:MI:SS.US"Z" BC'
+                    ELSE 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"' END
+            ),
+              p."created_at"::text
+        ) AS created_at,
+        ARRAY(
+            SELECT b."blocker_id"
+            FROM "public"."blocks" b
+            WHERE b."blocked_id" = p."author_id"
+              AND b."blocked_id" >= p."author_id"
+              AND b."blocked_id" <= p."author_id"
+              AND b."blocker_id" BETWEEN _range._first AND _range._last
+              AND (true)
+            UNION ALL
+            SELECT b."blocked_id"
+            FROM "public"."blocks" b
+            WHERE b."blocker_id" = p."author_id"
+              AND b."blocker_id" >= p."author_id"
+              AND b."blocker_id" <= p."author_id"
+              AND b."blocked_id" BETWEEN _range._first AND _range._last
+              AND (true)
+            UNION ALL
+            SELECT m."muter_id"
+            FROM "public"."mutes" m
+            WHERE m."muted_id" = p."author_id"
+              AND m."muted_id" >= p."author_id"
+              AND m."muted_id" <= p."author_id"
+              AND m."muter_id" BETWEEN _range._first AND _range._last
+              AND (m.expires_at IS NULL OR m.expires_at > now())
+        )::int8[] AS hidden_from
+      FROM "public"."posts" p JOIN "public"."users" u ON u."id" = ANY (ARRAY[p."author_id"])
+      WHERE p."id" = _range._post
+        AND (p.deleted_at IS NULL AND NOT p.is_private)
+        AND p."created_at" IS NOT NULL
+        AND p."created_at" <= now()
+        AND (u.suspended_at IS NULL)
+      LIMIT 1
+  ) _shown;
+
+-- =====================================================================================================================
+-- audiences.py: _followers
+--
+-- Returns up to $limit followers of $author, with ids from $first to $last.
+--
+-- Run by the `bulk`, `backfill`, `cleanup` and `imports` stages.
+--
+-- Parameters: $author, $first, $last, $limit
+SELECT ARRAY(
+    SELECT DISTINCT f."follower_id" AS _follower
+    FROM "public"."follows" f
+    WHERE f."followee_id" = (SELECT $author::int8)
+      AND f."followee_id" >= (SELECT $author::int8)
+      AND f."followee_id" <= (SELECT $author::int8)
+      AND f."follower_id" BETWEEN (SELECT $first::int8) AND (SELECT $last::int8)
+      AND (true)
+    ORDER BY _follower
+    LIMIT (SELECT $limit::int)
+)::int8[] AS followers;
+
+-- =====================================================================================================================
+-- candidates.py: _feed
+--
+-- Returns the newest $limit candidates of the pushed authors whom $user follows, and lists the pulled authors.
+--
+-- Run whenever a feed is rebuilt, and by `fanline audit`.
+--
+-- Parameters: $user, $limit
+WITH _followed AS MATERIALIZED (
+    SELECT _id,
+      EXISTS (
+          SELECT FROM "fanline".modes _mode WHERE _mode.author_id = _followee._id AND _mode.pulled OFFSET 0
+      ) AS _pulled
+    FROM (
+        SELECT DISTINCT f."followee_id"::int8
+        FROM "public"."follows" f
+        WHERE f."follower_id" = (SELECT $user::int8)
+          AND f."follower_id" >= (SELECT $user::int8)
+          AND f."follower_id" <= (SELECT $user::int8)
+          AND (true)
+    ) _followee (_id)
+),
+  _pushed AS MATERIALIZED (SELECT _id FROM _followed WHERE NOT _pulled),
+  _sample AS MATERIALIZED (
+      SELECT _author._id, _post.*
+      FROM _pushed _author (_id),
+        LATERAL (
+            SELECT p."created_at" AS _sort_time, p."id" AS _sort_id
+            FROM "public"."posts" p
+            WHERE p."author_id" = _author._id
+              AND p."author_id" >= _author._id
+              AND p."author_id" <= _author._id
+              AND (p.deleted_at IS NULL AND NOT p.is_private)
+              AND p."created_at" IS NOT NULL
+              AND p."created_at" <= (now() + interval '60 seconds')
+            ORDER BY p."created_at" DESC, p."id" DESC
+            LIMIT (SELECT (SELECT $limit::int) / greatest(count(*), 1) + 1 FROM _pushed)
+        ) _post
+      ORDER BY _sort_time DESC, _sort_id DESC
+      LIMIT (SELECT $limit::int)
+  ),
+  _newest AS (
+      SELECT timestamptz_send(_sort_time::timestamptz) || int8send(_sort_id::int8) AS _key
+      FROM (
+          SELECT _post.*
+          FROM (SELECT DISTINCT _id FROM _sample) _author,
+            LATERAL (
+                SELECT p."created_at" AS _sort_time, p."id" AS _sort_id
+                FROM "public"."posts" p
+                WHERE p."author_id" = _author._id
+                  AND p."author_id" >= _author._id
+                  AND p."author_id" <= _author._id
+                  AND (p.deleted_at IS NULL AND NOT p.is_private)
+                  AND p."created_at" IS NOT NULL
+                  AND p."created_at" <= (now() + interval '60 seconds')
+                  AND p."created_at" >= coalesce(
+                      (
+                          SELECT _sort_time
+                          FROM _sample
+                          ORDER BY _sort_time DESC, _sort_id DESC
+                          OFFSET (SELECT $limit::int) - 1
+                      ),
+                        '-infinity'::timestamptz
+                  )
+                ORDER BY p."created_at" DESC, p."id" DESC
+                LIMIT (SELECT $limit::int)
+            ) _post
+          ORDER BY _sort_time DESC, _sort_id DESC
+          LIMIT (SELECT $limit::int)
+      ) _top
+  )
+SELECT ARRAY(TABLE _newest) AS keys,
+  (
+      SELECT min(
+          (
+              SELECT CASE WHEN p."created_at" > (now() + interval '60 seconds')
+                  THEN (
+                      least(
+                          extract(
+                              epoch FROM p."created_at"
+                          ) - extract(epoch FROM now()) + extract(epoch FROM now()) - 30,
+                            1e11
+                      ) * 1000
+                  )::int8 END
+              FROM "public"."posts" p
+              WHERE p."author_id" = _pushed._id
+                AND p."author_id" >= _pushed._id
+                AND p."author_id" <= _pushed._id
+                AND (p.deleted_at IS NULL AND NOT p.is_private)
+                AND p."created_at" IS NOT NULL
+                AND p."created_at" > (now() + interval '60 seconds')
+              ORDER BY p."created_at"
+              LIMIT 1
+          )
+      )
+      FROM _pushed
+  ) AS expires_ms,
+  (SELECT epoch FROM "fanline".state) AS epoch,
+  ARRAY(SELECT _id FROM _followed WHERE _pulled) AS pulled;
+
+-- =====================================================================================================================
+-- candidates.py: _timelines
+--
+-- Returns the newest $limit candidates of each of $authors.
+--
+-- Run whenever a timeline is rebuilt, by the `backfill`, `cleanup` and `imports` stages, and by `fanline audit`.
+--
+-- Parameters: $limit, $authors
+SELECT ARRAY(
+    SELECT timestamptz_send(p."created_at"::timestamptz) || int8send(p."id"::int8)
+    FROM "public"."posts" p
+    WHERE p."author_id" = _author._id
+      AND p."author_id" >= _author._id
+      AND p."author_id" <= _author._id
+      AND (p.deleted_at IS NULL AND NOT p.is_private)
+      AND p."created_at" IS NOT NULL
+      AND p."created_at" <= (now() + interval '60 seconds')
+    ORDER BY p."created_at" DESC, p."id" DESC
+    LIMIT (SELECT $limit::int)
+) AS keys,
+  (
+      SELECT CASE WHEN p."created_at" > (now() + interval '60 seconds')
+          THEN (
+              least(
+                  extract(epoch FROM p."created_at") - extract(epoch FROM now()) + extract(epoch FROM now()) - 30, 1e11
+              ) * 1000
+          )::int8 END
+      FROM "public"."posts" p
+      WHERE p."author_id" = _author._id
+        AND p."author_id" >= _author._id
+        AND p."author_id" <= _author._id
+        AND (p.deleted_at IS NULL AND NOT p.is_private)
+        AND p."created_at" IS NOT NULL
+        AND p."created_at" > (now() + interval '60 seconds')
+      ORDER BY p."created_at"
+      LIMIT 1
+  ) AS expires_ms,
+  (SELECT epoch FROM "fanline".state) AS epoch
+FROM unnest((SELECT $authors::int8[])) WITH ORDINALITY _author (_id, _number)
+ORDER BY _number;
+
+-- =====================================================================================================================
+-- candidates.py: _page
+--
+-- Returns $limit candidates of the feed of $user, from the position of $post and, if feeds go by date, its $time.
+--
+-- Run by the reader, for a page that the cache cannot serve and when a live feed catches up.
+--
+-- Parameters: $user, $time, $post, $limit
+WITH _followed AS MATERIALIZED (
+    SELECT _id
+    FROM (
+        SELECT DISTINCT f."followee_id"::int8
+        FROM "public"."follows" f
+        WHERE f."follower_id" = (SELECT $user::int8)
+          AND f."follower_id" >= (SELECT $user::int8)
+          AND f."follower_id" <= (SELECT $user::int8)
+          AND (true)
+    ) _followee (_id)
+    WHERE EXISTS (SELECT FROM "public"."users" u WHERE u."id" = _followee._id AND (u.suspended_at IS NULL) OFFSET 0)
+      AND NOT EXISTS (
+          SELECT
+          FROM "public"."blocks" b
+          WHERE b."blocker_id" = (SELECT $user::int8) AND b."blocked_id" = _followee._id AND (true)
+          OFFSET 0
+      )
+      AND NOT EXISTS (
+          SELECT
+          FROM "public"."blocks" b
+          WHERE b."blocked_id" = (SELECT $user::int8) AND b."blocker_id" = _followee._id AND (true)
+          OFFSET 0
+      )
+      AND NOT EXISTS (
+          SELECT
+          FROM "public"."mutes" m
+          WHERE m."muter_id" = (SELECT $user::int8)
+            AND m."muted_id" = _followee._id
+            AND (m.expires_at IS NULL OR m.expires_at > now())
+          OFFSET 0
+      )
+),
+  _sample AS MATERIALIZED (
+      SELECT _author._id, _post.*
+      FROM _followed _author (_id),
+        LATERAL (
+            SELECT p."created_at" AS _sort_time, p."id" AS _sort_id
+            FROM "public"."posts" p
+            WHERE p."author_id" = _author._id
+              AND p."author_id" >= _author._id
+              AND p."author_id" <= _author._id
+              AND (p.deleted_at IS NULL AND NOT p.is_private)
+              AND p."created_at" IS NOT NULL
+              AND (p."created_at", p."id") <= (
+                  (SELECT least($time::timestamptz, now())),
+                    (SELECT CASE WHEN $time::timestamptz > now() THEN '9223372036854775807'::int8 ELSE $post::int8 END)
+              )
+            ORDER BY p."created_at" DESC, p."id" DESC
+            LIMIT (SELECT (SELECT $limit::int) / greatest(count(*), 1) + 1 FROM _followed)
+        ) _post
+      ORDER BY _sort_time DESC, _sort_id DESC
+      LIMIT (SELECT $limit::int)
+  ),
+  _newest AS (
+      SELECT timestamptz_send(_sort_time::timestamptz) || int8send(_sort_id::int8) AS _key
+      FROM (
+          SELECT _post.*
+          FROM (SELECT DISTINCT _id FROM _sample) _author,
+            LATERAL (
+                SELECT p."created_at" AS _sort_time, p."id" AS _sort_id
+                FROM "public"."posts" p
+                WHERE p."author_id" = _author._id
+                  AND p."author_id" >= _author._id
+                  AND p."author_id" <= _author._id
+                  AND (p.deleted_at IS NULL AND NOT p.is_private)
+                  AND p."created_at" IS NOT NULL
+                  AND (p."created_at", p."id") <= (
+                      (SELECT least($time::timestamptz, now())),
+                        (
+                            SELECT CASE WHEN $time::timestamptz > now()
+                                THEN '9223372036854775807'::int8
+                                ELSE $post::int8 END
+                        )
+                  )
+                  AND p."created_at" >= coalesce(
+                      (
+                          SELECT _sort_time
+                          FROM _sample
+                          ORDER BY _sort_time DESC, _sort_id DESC
+                          OFFSET (SELECT $limit::int) - 1
+                      ),
+                        '-infinity'::timestamptz
+                  )
+                ORDER BY p."created_at" DESC, p."id" DESC
+                LIMIT (SELECT $limit::int)
+            ) _post
+          ORDER BY _sort_time DESC, _sort_id DESC
+          LIMIT (SELECT $limit::int)
+      ) _top
+  )
+SELECT ARRAY(TABLE _newest) AS keys;
+
+-- =====================================================================================================================
+-- explain_query.py: _rule_results
+--
+-- Evaluates each rule by itself, and then all together, for $user and $post. Run by `fanline explain`.
+--
+-- Parameters: $user, $post
+SELECT p."author_id" AS author,
+  timestamptz_send(p."created_at"::timestamptz) || int8send(p."id"::int8) AS key,
+  coalesce(
+      to_char(
+          (p."created_at" AT TIME ZONE 'UTC'),
+            CASE WHEN (p."created_at" AT TIME ZONE 'UTC') < '0001-01-01'
+              THEN 'YYYY-MM-DD"T"HH24:MI:SS.US"Z" BC'
+              ELSE 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"' END
+      ),
+        p."created_at"::text
+  ) AS created_at,
+  (
+      u."id" IS NOT NULL
+        AND (p.deleted_at IS NULL AND NOT p.is_private)
+        AND p."created_at" IS NOT NULL
+        AND p."created_at" <= now()
+        AND (u.suspended_at IS NULL)
+        AND EXISTS (
+            SELECT
+            FROM "public"."follows" f
+            WHERE f."follower_id" = (SELECT $user::int8) AND f."followee_id" = p."author_id" AND (true) AND (true)
+            OFFSET 0
+        )
+        AND NOT EXISTS (
+            SELECT
+            FROM "public"."blocks" b
+            WHERE b."blocker_id" = (SELECT $user::int8) AND b."blocked_id" = p."author_id" AND (true)
+            OFFSET 0
+        )
+        AND NOT EXISTS (
+            SELECT
+            FROM "public"."blocks" b
+            WHERE b."blocked_id" = (SELECT $user::int8) AND b."blocker_id" = p."author_id" AND (true)
+            OFFSET 0
+        )
+        AND NOT EXISTS (
+            SELECT
+            FROM "public"."mutes" m
+            WHERE m."muter_id" = (SELECT $user::int8)
+              AND m."muted_id" = p."author_id"
+              AND (m.expires_at IS NULL OR m.expires_at > now())
+            OFFSET 0
+        )
+  ) IS TRUE AS shown,
+  ARRAY[
+      ((p.deleted_at IS NULL AND NOT p.is_private) AND p."created_at" IS NOT NULL) IS TRUE,
+        (p."created_at" <= now()) IS TRUE,
+        (u."id" IS NOT NULL) IS TRUE,
+        (
+            EXISTS (
+                SELECT
+                FROM "public"."follows" f
+                WHERE f."follower_id" = (SELECT $user::int8) AND f."followee_id" = p."author_id" AND (true) AND true
+                OFFSET 0
+            )
+        ) IS TRUE,
+        (u."id" IS NULL OR (u.suspended_at IS NULL)) IS TRUE,
+        (
+            NOT EXISTS (
+                SELECT
+                FROM "public"."blocks" b
+                WHERE b."blocker_id" = (SELECT $user::int8) AND b."blocked_id" = p."author_id" AND (true)
+                OFFSET 0
+            )
+        ) IS TRUE,
+        (
+            NOT EXISTS (
+                SELECT
+                FROM "public"."blocks" b
+                WHERE b."blocked_id" = (SELECT $user::int8) AND b."blocker_id" = p."author_id" AND (true)
+                OFFSET 0
+            )
+        ) IS TRUE,
+        (
+            NOT EXISTS (
+                SELECT
+                FROM "public"."mutes" m
+                WHERE m."muter_id" = (SELECT $user::int8)
+                  AND m."muted_id" = p."author_id"
+                  AND (m.expires_at IS NULL OR m.expires_at > now())
+                OFFSET 0
+            )
+        ) IS TRUE
+  ] AS passes,
+  ARRAY[left(p."is_private"::text, 60), left(p."deleted_at"::text, 60)]::text[] AS column_values
+FROM "public"."posts" p LEFT JOIN "public"."users" u ON u."id" = p."author_id"
+WHERE p."id" = $post::int8
+ORDER BY shown DESC
+LIMIT 1;
+
+-- =====================================================================================================================
+-- held_posts.py: _hold
+--
+-- Holds each of $posts until its time in $due_at. Run by the `posts` stage.
+--
+-- Parameters: $posts, $due_at
+INSERT INTO "fanline".held_posts (post_id, check_at, rules)
+SELECT _id::text AS _post, _due_at, E'9de150e8'
+FROM unnest($posts::int8[], $due_at::timestamptz[]) _new (_id, _due_at)
+ORDER BY _post ON CONFLICT DO NOTHING;
+
+-- =====================================================================================================================
+-- held_posts.py: _hold_again
+--
+-- Holds those of $posts whose authors are visible, to be checked now. Run by every stage that announces a post.
+--
+-- Parameters: $posts
+INSERT INTO "fanline".held_posts AS _held (post_id, check_at, rules)
+SELECT DISTINCT p."id"::text AS _post, now(), E'9de150e8'
+FROM "public"."posts" p JOIN "public"."users" u ON u."id" = ANY (ARRAY[p."author_id"])
+WHERE p."id" = ANY ($posts::int8[]) AND (u.suspended_at IS NULL)
+ORDER BY _post ON CONFLICT (post_id) DO UPDATE SET check_at = least(
+    _held.check_at - interval '1 microsecond', clock_timestamp()
+),
+  claimed_until = NULL;
+
+-- =====================================================================================================================
+-- held_posts.py: _wake
+--
+-- Makes those of $posts that are held due for a check. Run by the `posts` stage.
+--
+-- Parameters: $posts
+UPDATE "fanline".held_posts
+SET check_at = least(check_at - interval '1 microsecond', clock_timestamp())
+WHERE post_id = ANY ($posts::int8[]::text[])
+RETURNING true AS is_held;
+
+-- =====================================================================================================================
+-- held_posts.py: _claim
+--
+-- Claims up to $limit held posts that are due for a check, from $among if given. Run by the `posts` stage.
+--
+-- Parameters: $among, $limit
+UPDATE "fanline".held_posts
+SET claimed_until = now() + interval '5 s'
+WHERE post_id = ANY (
+    ARRAY(
+        SELECT post_id
+        FROM "fanline".held_posts
+        WHERE check_at <= now() AND (claimed_until > now()) IS NOT TRUE AND post_id = ANY ($among::int8[]::text[])
+        ORDER BY check_at
+        LIMIT $limit FOR UPDATE SKIP LOCKED
+    )
+)
+RETURNING post_id::int8 AS post, check_at, claimed_until;
+
+-- =====================================================================================================================
+-- held_posts.py: _finish
+--
+-- Ends the claims on $posts, which were made with $check_at and $claimed_until.
+--
+-- A post is deleted, unless it is $still_held until $due_at. Run by the `posts` stage.
+--
+-- Parameters: $posts, $check_at, $claimed_until, $still_held, $due_at
+WITH _claim AS (
+    SELECT *
+    FROM unnest(
+        $posts::int8[]::text[],
+          $check_at::timestamptz[],
+          $claimed_until::timestamptz[],
+          $still_held::bool[],
+          $due_at::timestamptz[]
+    ) _given (post_id, check_at, claimed_until, still_held, due_at)
+),
+  _forgotten AS (
+      DELETE
+      FROM "fanline".held_posts _held USING _claim
+      WHERE (_held.post_id, _held.claimed_until) = (_claim.post_id, _claim.claimed_until) AND NOT _claim.still_held
+  ) UPDATE "fanline".held_posts _held
+SET claimed_until = NULL,
+  check_at = CASE WHEN _held.check_at = _claim.check_at THEN _claim.due_at ELSE _held.check_at END
+FROM _claim
+WHERE (_held.post_id, _held.claimed_until) = (_claim.post_id, _claim.claimed_until) AND _claim.still_held;
+
+-- =====================================================================================================================
+-- held_posts.py: _count_due
+--
+-- Counts the held posts that were due for a check at the time $by. Run by `fanline wait`.
+--
+-- Parameters: $by
+SELECT count(*) AS due FROM "fanline".held_posts WHERE check_at <= $by;
+
+-- =====================================================================================================================
+-- held_posts.py: _forget_old_drafts
+--
+-- Forgets the drafts that have been held for too long. Run by the `posts` stage, in its periodic review.
+--
+-- Parameters: none
+DELETE FROM "fanline".held_posts WHERE check_at IS NULL AND held_at < now() - interval '90 days';
+
+-- =====================================================================================================================
+-- held_posts.py: _forget_published_by_rules
+--
+-- Forgets the drafts that only a change of the rules has made candidates, so that they enter feeds unannounced.
+--
+-- Run by the `posts` stage, in its periodic review.
+--
+-- Parameters: none
+DELETE
+FROM "fanline".held_posts _held
+WHERE rules <> E'9de150e8'
+  AND check_at IS NULL
+  AND EXISTS (
+      SELECT
+      FROM "public"."posts" p
+      WHERE p."id" = _held.post_id::int8
+        AND (p.deleted_at IS NULL AND NOT p.is_private)
+        AND p."created_at" IS NOT NULL
+        AND p."created_at" <= now()
+      OFFSET 0
+  );
+
+-- =====================================================================================================================
+-- held_posts.py: _adopt_rules
+--
+-- Records that the remaining posts are held under the current rules. Run by the `posts` stage, in its review.
+--
+-- Parameters: none
+UPDATE "fanline".held_posts SET rules = E'9de150e8' WHERE rules <> E'9de150e8';
+
+-- =====================================================================================================================
+-- held_posts.py: _wake_changed
+--
+-- Wakes posts that were deleted, published or moved with no event. Run by the `posts` stage, in its review.
+--
+-- Parameters: none
+UPDATE "fanline".held_posts _held
+SET check_at = least(_held.check_at - interval '1 microsecond', clock_timestamp())
+WHERE NOT EXISTS (SELECT FROM "public"."posts" p WHERE p."id" = _held.post_id::int8 OFFSET 0)
+  OR EXISTS (
+      SELECT
+      FROM "public"."posts" p
+      WHERE p."id" = _held.post_id::int8
+        AND (p.deleted_at IS NULL AND NOT p.is_private)
+        AND p."created_at" IS NOT NULL
+        AND _held.check_at IS DISTINCT FROM (
+            CASE WHEN NOT p."created_at" <= now()
+                THEN CASE WHEN p."created_at" > now()
+                THEN nullif(p."created_at", 'infinity')
+                ELSE now() + interval '1 min' END
+                ELSE now() END
+        )
+      OFFSET 0
+  );
+
+-- =====================================================================================================================
+-- held_posts.py: _unsearched_gap
+--
+-- Returns the epoch of the last gap, unless scheduled posts have been searched for since. Run by `fanline init`.
+--
+-- Parameters: none
+SELECT gap_epoch FROM "fanline".state EXCEPT TABLE "fanline".scheduled_searches;
+
+-- =====================================================================================================================
+-- held_posts.py: _hold_scheduled
+--
+-- Holds every post that is dated in the future, and records the search for $gap_epoch. Run by `fanline init`.
+--
+-- Parameters: $gap_epoch
+WITH _done AS (INSERT INTO "fanline".scheduled_searches VALUES ($gap_epoch) ON CONFLICT DO NOTHING),
+  _earlier AS (
+      DELETE FROM "fanline".scheduled_searches WHERE gap_epoch <> $gap_epoch
+  ) INSERT INTO "fanline".held_posts (post_id, check_at, rules)
+SELECT p."id"::text, now(), E'9de150e8'
+FROM "public"."posts" p
+WHERE p."created_at" > now() ON CONFLICT DO NOTHING;
+
+-- =====================================================================================================================
+-- hydration.py: _state
+--
+-- Returns the state in the columns of an item, so that the statements that load items can add it as one more row.
+--
+-- `place` holds the epoch, or NULL on a replica. `key` packs whether the pipeline is behind, how far it has
+-- delivered, and the time. `item` holds the digest of the rules. Run by the reader, when it has no post to load.
+--
+-- Parameters: none
+SELECT CASE WHEN NOT pg_is_in_recovery() THEN epoch END AS place,
+  boolsend(
+      (gap_lsn IS NOT NULL OR now() > greatest(fresh_until, delivered_at + interval '30 s'))
+  ) || timestamptz_send(delivered_at) || timestamptz_send(statement_timestamp()) AS key,
+  rules AS item
+FROM "fanline".state;
+
+-- =====================================================================================================================
+-- hydration.py: _batch
+--
+-- Returns the items of many pages, and the state as request 0. An item that is too large for a batch is NULL.
+--
+-- Each request is for one of $users, and takes up to its one of $limits from the slice of $posts that runs from its
+-- one of $firsts to its one of $lasts. Run by the reader, for nearly every page.
+--
+-- Parameters: $users, $firsts, $lasts, $limits, $posts
+SELECT 0::int8 AS request,
+  CASE WHEN NOT pg_is_in_recovery() THEN epoch END AS place,
+  boolsend(
+      (gap_lsn IS NOT NULL OR now() > greatest(fresh_until, delivered_at + interval '30 s'))
+  ) || timestamptz_send(delivered_at) || timestamptz_send(statement_timestamp()) AS key,
+  rules AS item
+FROM "fanline".state
+UNION ALL
+SELECT _request._number, _page._place, _page._key, _page._item
+FROM unnest(
+    (SELECT $users::int8[]), (SELECT $firsts::int[]), (SELECT $lasts::int[]), (SELECT $limits::int[])
+) WITH ORDINALITY _request (_user, _first, _last, _limit, _number),
+  LATERAL (SELECT least(524288 / greatest(_request._limit, 1), 32768) AS _bytes) _max,
+  LATERAL (
+      SELECT _entry._place,
+        _shown._key,
+        CASE WHEN octet_length(_shown._item) <= _max._bytes THEN _shown._item END AS _item
+      FROM unnest((SELECT $posts::int8[])[_request._first:_request._last]) WITH ORDINALITY _entry (_id, _place),
+        LATERAL (
+            SELECT timestamptz_send(p."created_at"::timestamptz) || int8send(p."id"::int8) AS _key,
+              CASE WHEN 0::int8 + coalesce(octet_length(p."body"), 0) + coalesce(
+                  octet_length(u."handle"), 0
+              ) <= _max._bytes
+                THEN _json._text END AS _item
+            FROM "public"."posts" p JOIN "public"."users" u ON u."id" = ANY (ARRAY[p."author_id"]),
+              LATERAL (
+                  SELECT row_to_json(_item_fields)::text
+                  FROM (SELECT u."handle" AS "handle") _author_fields,
+                    LATERAL (
+                        SELECT p."id"::text AS "id",
+                          p."author_id"::text AS "author_id",
+                          coalesce(
+                              to_char(
+                                  (p."created_at" AT TIME ZONE 'UTC'),
+                                    CASE WHEN (p."created_at" AT TIME ZONE 'UTC') < '0001-01-01'
+                                      THEN 'YYYY-MM-DD"T"HH24:MI:SS.US"Z" BC'
+                                      ELSE 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"' END
+                              ),
+                                p."created_at"::text
+                          ) AS "created_at",
+                          p."body" AS "body",
+                          _author_fields AS "author"
+                    ) _item_fields
+              ) _json (_text)
+            WHERE p."id" = _entry._id
+              AND (p.deleted_at IS NULL AND NOT p.is_private)
+              AND p."created_at" IS NOT NULL
+              AND p."created_at" <= now()
+              AND (u.suspended_at IS NULL)
+              AND EXISTS (
+                  SELECT
+                  FROM "public"."follows" f
+                  WHERE f."follower_id" = _request._user AND f."followee_id" = p."author_id" AND (true) AND (true)
+                  OFFSET 0
+              )
+              AND NOT EXISTS (
+                  SELECT
+                  FROM "public"."blocks" b
+                  WHERE b."blocker_id" = _request._user AND b."blocked_id" = p."author_id" AND (true)
+                  OFFSET 0
+              )
+              AND NOT EXISTS (
+                  SELECT
+                  FROM "public"."blocks" b
+                  WHERE b."blocked_id" = _request._user AND b."blocker_id" = p."author_id" AND (true)
+                  OFFSET 0
+              )
+              AND NOT EXISTS (
+                  SELECT
+                  FROM "public"."mutes" m
+                  WHERE m."muter_id" = _request._user
+                    AND m."muted_id" = p."author_id"
+                    AND (m.expires_at IS NULL OR m.expires_at > now())
+                  OFFSET 0
+              )
+            OFFSET 0
+        ) _shown
+      ORDER BY _entry._place
+      LIMIT _request._limit
+  ) _page;
+
+-- =====================================================================================================================
+-- hydration.py: _single
+--
+-- Returns the items of up to $limit of $posts that $user may see, ending with the one that reaches $max_bytes.
+--
+-- The row with 0 bytes is the state. Run by the reader, for a page that is too large or too slow for a batch.
+--
+-- Parameters: $posts, $user, $limit, $max_bytes
+SELECT 0::int8 AS bytes,
+  CASE WHEN NOT pg_is_in_recovery() THEN epoch END AS place,
+  boolsend(
+      (gap_lsn IS NOT NULL OR now() > greatest(fresh_until, delivered_at + interval '30 s'))
+  ) || timestamptz_send(delivered_at) || timestamptz_send(statement_timestamp()) AS key,
+  rules AS item
+FROM "fanline".state
+UNION ALL
+SELECT bytes, place, key, item
+FROM (
+    WITH RECURSIVE _step (_place, _key, _item, _bytes, _count) AS (
+        SELECT 0, NULL::bytea, NULL::text COLLATE "C", 0::int8, 0
+        UNION ALL
+        SELECT _step._place + 1,
+          _shown._key,
+          _shown._item COLLATE "C",
+          _step._bytes + coalesce(octet_length(_shown._item), 0),
+          _step._count + (_shown._key IS NOT NULL)::int
+        FROM _step
+          LEFT JOIN LATERAL (
+              SELECT timestamptz_send(p."created_at"::timestamptz) || int8send(p."id"::int8) AS _key,
+                _json._text AS _item
+              FROM "public"."posts" p JOIN "public"."users" u ON u."id" = ANY (ARRAY[p."author_id"]),
+                LATERAL (
+                    SELECT row_to_json(_item_fields)::text
+                    FROM (SELECT u."handle" AS "handle") _author_fields,
+                      LATERAL (
+                          SELECT p."id"::text AS "id",
+                            p."author_id"::text AS "author_id",
+                            coalesce(
+                                to_char(
+                                    (p."created_at" AT TIME ZONE 'UTC'),
+                                      CASE WHEN (p."created_at" AT TIME ZONE 'UTC') < '0001-01-01'
+                                        THEN 'YYYY-MM-DD"T"HH24:MI:SS.US"Z" BC'
+                                        ELSE 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"' END
+                                ),
+                                  p."created_at"::text
+                            ) AS "created_at",
+                            p."body" AS "body",
+                            _author_fields AS "author"
+                      ) _item_fields
+                ) _json (_text)
+              WHERE p."id" = (SELECT $posts::int8[])[_step._place + 1]
+                AND (p.deleted_at IS NULL AND NOT p.is_private)
+                AND p."created_at" IS NOT NULL
+                AND p."created_at" <= now()
+                AND (u.suspended_at IS NULL)
+                AND EXISTS (
+                    SELECT
+                    FROM "public"."follows" f
+                    WHERE f."follower_id" = (SELECT $user::int8)
+                      AND f."followee_id" = p."author_id"
+                      AND (true)
+                      AND (true)
+                    OFFSET 0
+                )
+                AND NOT EXISTS (
+                    SELECT
+                    FROM "public"."blocks" b
+                    WHERE b."blocker_id" = (SELECT $user::int8) AND b."blocked_id" = p."author_id" AND (true)
+                    OFFSET 0
+                )
+                AND NOT EXISTS (
+                    SELECT
+                    FROM "public"."blocks" b
+                    WHERE b."blocked_id" = (SELECT $user::int8) AND b."blocker_id" = p."author_id" AND (true)
+                    OFFSET 0
+                )
+                AND NOT EXISTS (
+                    SELECT
+                    FROM "public"."mutes" m
+                    WHERE m."muter_id" = (SELECT $user::int8)
+                      AND m."muted_id" = p."author_id"
+                      AND (m.expires_at IS NULL OR m.expires_at > now())
+                    OFFSET 0
+                )
+              OFFSET 0
+          ) _shown ON true
+        WHERE _step._place < cardinality((SELECT $posts::int8[]))
+          AND _step._count < (SELECT $limit::int)
+          AND _step._bytes < (SELECT $max_bytes::int8)
+    )
+    SELECT _place AS place, _key AS key, _item AS item, _bytes AS bytes
+    FROM _step
+    WHERE _key IS NOT NULL
+) _items;
+
+-- =====================================================================================================================
+-- live_feeds.py: _receivers
+--
+-- Returns each pair of one of $authors and one of $users, of whom there are $user_count, who receives their posts.
+--
+-- For each author it goes through their followers or through the users, whichever are fewer. Run by live feeds.
+--
+-- Parameters: $users, $authors, $user_count
+WITH _listener (_id) AS MATERIALIZED (SELECT unnest((SELECT $users::int8[])))
+SELECT _author._id AS author, _receiver._id AS receiver
+FROM unnest((SELECT $authors::int8[])) _author (_id),
+  LATERAL (
+      SELECT ARRAY(
+          SELECT f."follower_id"::int8
+          FROM "public"."follows" f
+          WHERE f."followee_id" = _author._id
+            AND f."followee_id" >= _author._id
+            AND f."followee_id" <= _author._id
+            AND (true)
+          ORDER BY f."follower_id"
+          LIMIT (SELECT $user_count::int) + 1
+      ) AS _ids
+      OFFSET 0
+  ) _followers,
+  LATERAL (
+      SELECT _follower._id
+      FROM unnest(_followers._ids) _follower (_id)
+      WHERE cardinality(_followers._ids) <= (SELECT $user_count::int)
+        AND (_follower._id IN (SELECT _listener._id FROM _listener)) IS TRUE
+      UNION
+      SELECT _listener._id
+      FROM _listener
+      WHERE cardinality(_followers._ids) > (SELECT $user_count::int)
+        AND EXISTS (
+            SELECT
+            FROM "public"."follows" f
+            WHERE f."follower_id" = _listener._id AND f."followee_id" = _author._id AND (true) AND true
+            OFFSET 0
+        )
+  ) _receiver;
+
+-- =====================================================================================================================
+-- live_feeds.py: _items
+--
+-- Checks each pair from $users and $posts, and loads the posts that pass, the large ones only where $allow_large.
+--
+-- The recursion loads one post in each step, so Postgres builds no JSON after it has reached $max_bytes. The row
+-- without a post lists the checks that passed, and is missing on a replica. Run by live feeds.
+--
+-- Parameters: $users, $posts, $allow_large, $max_bytes
+WITH RECURSIVE _passed AS MATERIALIZED (
+    SELECT _check._number, _check._id, _check._allow_large, _shown._large
+    FROM unnest(
+        (SELECT $users::int8[]), (SELECT $posts::int8[]), (SELECT $allow_large::bool[])
+    ) WITH ORDINALITY _check (_user, _id, _allow_large, _number),
+      LATERAL (
+          SELECT 0::int8 + coalesce(octet_length(p."body"), 0) + coalesce(
+              octet_length(u."handle"), 0
+          ) > 16384 AS _large
+          FROM "public"."posts" p JOIN "public"."users" u ON u."id" = ANY (ARRAY[p."author_id"])
+          WHERE p."id" = _check._id
+            AND (p.deleted_at IS NULL AND NOT p.is_private)
+            AND p."created_at" IS NOT NULL
+            AND p."created_at" <= now()
+            AND (u.suspended_at IS NULL)
+            AND EXISTS (
+                SELECT
+                FROM "public"."follows" f
+                WHERE f."follower_id" = _check._user AND f."followee_id" = p."author_id" AND (true) AND (true)
+                OFFSET 0
+            )
+            AND NOT EXISTS (
+                SELECT
+                FROM "public"."blocks" b
+                WHERE b."blocker_id" = _check._user AND b."blocked_id" = p."author_id" AND (true)
+                OFFSET 0
+            )
+            AND NOT EXISTS (
+                SELECT
+                FROM "public"."blocks" b
+                WHERE b."blocked_id" = _check._user AND b."blocker_id" = p."author_id" AND (true)
+                OFFSET 0
+            )
+            AND NOT EXISTS (
+                SELECT
+                FROM "public"."mutes" m
+                WHERE m."muter_id" = _check._user
+                  AND m."muted_id" = p."author_id"
+                  AND (m.expires_at IS NULL OR m.expires_at > now())
+                OFFSET 0
+            )
+          OFFSET 0
+      ) _shown
+),
+  _queue AS MATERIALIZED (
+      SELECT ARRAY(
+          SELECT _id FROM _passed WHERE _allow_large OR NOT _large GROUP BY _id ORDER BY bool_or(_large), min(_number)
+      ) AS _ids
+  ),
+  _loaded (_count, _bytes, _id, _item) AS (
+      SELECT 0, 0::int8, NULL::int8, NULL::bytea
+      UNION ALL
+      SELECT _so_far._count + 1,
+        _so_far._bytes + octet_length(_next._item),
+        _queue._ids[_so_far._count + 1],
+        _next._item
+      FROM (SELECT _count, _bytes FROM _loaded WHERE _bytes < (SELECT $max_bytes::int8) OFFSET 0) _so_far,
+        _queue,
+        LATERAL (
+            SELECT convert_to(_json._text, 'UTF8') AS _item
+            FROM "public"."posts" p JOIN "public"."users" u ON u."id" = ANY (ARRAY[p."author_id"]),
+              LATERAL (
+                  SELECT row_to_json(_item_fields)::text
+                  FROM (SELECT u."handle" AS "handle") _author_fields,
+                    LATERAL (
+                        SELECT p."id"::text AS "id",
+                          p."author_id"::text AS "author_id",
+                          coalesce(
+                              to_char(
+                                  (p."created_at" AT TIME ZONE 'UTC'),
+                                    CASE WHEN (p."created_at" AT TIME ZONE 'UTC') < '0001-01-01'
+                                      THEN 'YYYY-MM-DD"T"HH24:MI:SS.US"Z" BC'
+                                      ELSE 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"' END
+                              ),
+                                p."created_at"::text
+                          ) AS "created_at",
+                          p."body" AS "body",
+                          _author_fields AS "author"
+                    ) _item_fields
+              ) _json (_text)
+            WHERE p."id" = _queue._ids[_so_far._count + 1]
+            OFFSET 0
+        ) _next
+  )
+SELECT _id AS post, _item AS item, NULL::int8[] AS passed
+FROM _loaded
+WHERE _count > 0
+UNION ALL
+SELECT NULL, NULL, ARRAY(SELECT _number - 1 FROM _passed)
+WHERE NOT pg_is_in_recovery();
+
+-- =====================================================================================================================
+-- popular.py: _check
+--
+-- Has Postgres parse and plan `suggest_where`. Run by the reader, when it starts with suggestions on.
+--
+-- Parameters: none
+SELECT FROM "public"."posts" p JOIN "public"."users" u ON u."id" = ANY (ARRAY[p."author_id"]) WHERE (true) LIMIT 0;
+
+-- =====================================================================================================================
+-- popular.py: _recent
+--
+-- Returns the newest public posts of the authors who have the most followers in $percent of the follows.
+--
+-- Run by the reader, to refresh its list of posts to suggest.
+--
+-- Parameters: $percent
+SELECT _suggestion.*
+FROM (
+    SELECT *
+    FROM (
+        SELECT f."followee_id"::int8, count(*)
+        FROM "public"."follows" f TABLESAMPLE SYSTEM ($percent::float4) REPEATABLE (1)
+        WHERE (true) AND f."followee_id" IS NOT NULL
+        GROUP BY f."followee_id"::int8
+    ) _account (_id, _follows)
+    ORDER BY _follows DESC, _id
+    LIMIT 100
+) _author,
+  LATERAL (
+      SELECT p."id" AS _id, row_number() OVER (ORDER BY p."created_at" DESC, p."id" DESC) AS _rank
+      FROM "public"."posts" p
+      WHERE p."author_id" = _author._id
+        AND p."author_id" >= _author._id
+        AND p."author_id" <= _author._id
+        AND (p.deleted_at IS NULL AND NOT p.is_private)
+        AND p."created_at" IS NOT NULL
+        AND p."created_at" <= now()
+      ORDER BY p."created_at" DESC, p."id" DESC
+      LIMIT 20
+  ) _post,
+  LATERAL (
+      SELECT _post._id AS id, _author._id AS author, _author._follows AS reach, _json._text AS item
+      FROM "public"."posts" p JOIN "public"."users" u ON u."id" = ANY (ARRAY[p."author_id"]),
+        LATERAL (
+            SELECT row_to_json(_item_fields)::text
+            FROM (SELECT u."handle" AS "handle") _author_fields,
+              LATERAL (
+                  SELECT coalesce(
+                      to_char(
+                          (p."created_at" AT TIME ZONE 'UTC'),
+                            CASE WHEN (p."created_at" AT TIME ZONE 'UTC') < '0001-01-01'
+                              THEN 'YYYY-MM-DD"T"HH24:MI:SS.US"Z" BC'
+                              ELSE 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"' END
+                      ),
+                        p."created_at"::text
+                  ) AS "created_at"
+              ) _item_fields
+        ) _json (_text)
+      WHERE p."id" = _post._id
+        AND (p.deleted_at IS NULL AND NOT p.is_private)
+        AND p."created_at" IS NOT NULL
+        AND p."created_at" <= now()
+        AND (u.suspended_at IS NULL)
+        AND (true)
+      OFFSET 0
+  ) _suggestion
+ORDER BY _post._rank, _author._follows DESC
+LIMIT 1000;
+
+-- =====================================================================================================================
+-- popular.py: _shown
+--
+-- Returns the items of up to $limit of $posts that may be suggested to $user, until they reach $max_bytes.
+--
+-- Run by the reader, to fill a short page with suggestions.
+--
+-- Parameters: $posts, $user, $limit, $max_bytes
+WITH RECURSIVE _step (_place, _key, _item, _bytes, _count) AS (
+    SELECT 0, NULL::bytea, NULL::text COLLATE "C", 0::int8, 0
+    UNION ALL
+    SELECT _step._place + 1,
+      _shown._key,
+      _shown._item COLLATE "C",
+      _step._bytes + coalesce(octet_length(_shown._item), 0),
+      _step._count + (_shown._key IS NOT NULL)::int
+    FROM _step
+      LEFT JOIN LATERAL (
+          SELECT timestamptz_send(p."created_at"::timestamptz) || int8send(p."id"::int8) AS _key, _json._text AS _item
+          FROM "public"."posts" p JOIN "public"."users" u ON u."id" = ANY (ARRAY[p."author_id"]),
+            LATERAL (
+                SELECT row_to_json(_item_fields)::text
+                FROM (SELECT u."handle" AS "handle") _author_fields,
+                  LATERAL (
+                      SELECT p."id"::text AS "id",
+                        p."author_id"::text AS "author_id",
+                        coalesce(
+                            to_char(
+                                (p."created_at" AT TIME ZONE 'UTC'),
+                                  CASE WHEN (p."created_at" AT TIME ZONE 'UTC') < '0001-01-01'
+                                    THEN 'YYYY-MM-DD"T"HH24:MI:SS.US"Z" BC'
+                                    ELSE 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"' END
+                            ),
+                              p."created_at"::text
+                        ) AS "created_at",
+                        p."body" AS "body",
+                        _author_fields AS "author"
+                  ) _item_fields
+            ) _json (_text)
+          WHERE p."id" = (SELECT $posts::int8[])[_step._place + 1]
+            AND (p.deleted_at IS NULL AND NOT p.is_private)
+            AND p."created_at" IS NOT NULL
+            AND p."created_at" <= now()
+            AND (u.suspended_at IS NULL)
+            AND (true)
+            AND p."author_id" <> (SELECT $user::int8)
+            AND NOT EXISTS (
+                SELECT
+                FROM "public"."follows" f
+                WHERE f."follower_id" = (SELECT $user::int8) AND f."followee_id" = p."author_id" AND (true) AND true
+                OFFSET 0
+            )
+            AND EXISTS (SELECT FROM (SELECT) _one_row LEFT JOIN "public"."follows" f ON false WHERE (true))
+            AND NOT EXISTS (
+                SELECT
+                FROM "public"."blocks" b
+                WHERE b."blocker_id" = (SELECT $user::int8) AND b."blocked_id" = p."author_id" AND (true)
+                OFFSET 0
+            )
+            AND NOT EXISTS (
+                SELECT
+                FROM "public"."blocks" b
+                WHERE b."blocked_id" = (SELECT $user::int8) AND b."blocker_id" = p."author_id" AND (true)
+                OFFSET 0
+            )
+            AND NOT EXISTS (
+                SELECT
+                FROM "public"."mutes" m
+                WHERE m."muter_id" = (SELECT $user::int8)
+                  AND m."muted_id" = p."author_id"
+                  AND (m.expires_at IS NULL OR m.expires_at > now())
+                OFFSET 0
+            )
+          OFFSET 0
+      ) _shown ON true
+    WHERE _step._place < cardinality((SELECT $posts::int8[]))
+      AND _step._count < (SELECT $limit::int)
+      AND _step._bytes < (SELECT $max_bytes::int8)
+)
+SELECT _place AS place, _key AS key, _item AS item, _bytes AS bytes
+FROM _step
+WHERE _key IS NOT NULL;
+
+-- =====================================================================================================================
+-- rereads.py: _posts
+--
+-- Returns the current state of each of $posts. If several rows share an id, it prefers a candidate.
+--
+-- Run by the `posts` and `cleanup` stages.
+--
+-- Parameters: $posts
+SELECT _wanted._id AS id, _post.*
+FROM unnest((SELECT $posts::int8[])) _wanted (_id),
+  LATERAL (
+      SELECT p."author_id"::int8 AS author,
+        timestamptz_send(p."created_at"::timestamptz) || int8send(p."id"::int8) AS key,
+        (
+            (p.deleted_at IS NULL AND NOT p.is_private) AND p."created_at" IS NOT NULL AND p."author_id" IS NOT NULL
+        ) IS TRUE AS is_candidate,
+        (p."created_at" <= now()) IS TRUE AS is_due,
+        (
+            CASE WHEN NOT p."created_at" <= now()
+                THEN CASE WHEN p."created_at" > now()
+                THEN nullif(p."created_at", 'infinity')
+                ELSE now() + interval '1 min' END
+                ELSE now() END
+        ) AS due_at,
+        p."created_at" AS dated,
+        EXISTS (SELECT FROM "fanline".held_posts _held WHERE _held.post_id = _wanted._id::text OFFSET 0) AS is_held
+      FROM "public"."posts" p
+      WHERE p."id" = _wanted._id
+      ORDER BY is_candidate DESC
+      LIMIT 1
+  ) _post;
+
+-- =====================================================================================================================
+-- rereads.py: _follows
+--
+-- Returns, for each pair from $users and $authors, whether the follow counts and the author is pulled or hidden.
+--
+-- Run by the `backfill` stage.
+--
+-- Parameters: $users, $authors
+SELECT EXISTS (
+    SELECT
+    FROM "public"."follows" f
+    WHERE f."follower_id" = _pair._user AND f."followee_id" = _pair._author AND (true) AND true
+    OFFSET 0
+) AS counts,
+  EXISTS (SELECT FROM "fanline".modes _mode WHERE _mode.author_id = _pair._author AND _mode.pulled OFFSET 0) AS pulled,
+  EXISTS (SELECT FROM "public"."users" u WHERE u."id" = _pair._author AND (u.suspended_at IS NULL) OFFSET 0)
+  AND NOT EXISTS (
+      SELECT
+      FROM "public"."blocks" b
+      WHERE b."blocker_id" = _pair._user AND b."blocked_id" = _pair._author AND (true)
+      OFFSET 0
+  )
+  AND NOT EXISTS (
+      SELECT
+      FROM "public"."blocks" b
+      WHERE b."blocked_id" = _pair._user AND b."blocker_id" = _pair._author AND (true)
+      OFFSET 0
+  )
+  AND NOT EXISTS (
+      SELECT
+      FROM "public"."mutes" m
+      WHERE m."muter_id" = _pair._user
+        AND m."muted_id" = _pair._author
+        AND (m.expires_at IS NULL OR m.expires_at > now())
+      OFFSET 0
+  ) AS shown
+FROM unnest((SELECT $users::int8[]), (SELECT $authors::int8[])) WITH ORDINALITY _pair (_user, _author, _number)
+ORDER BY _number;
+
+-- =====================================================================================================================
+-- rereads.py: _belonging_in_feeds
+--
+-- Returns each pair from $owners and $posts in which the post is a candidate for the owner's feed.
+--
+-- Run by the `backfill` and `cleanup` stages, before they remove entries.
+--
+-- Parameters: $owners, $posts
+SELECT _pair._owner AS owner, _post.key
+FROM unnest((SELECT $owners::int8[]), (SELECT $posts::int8[])) _pair (_owner, _id),
+  LATERAL (
+      SELECT timestamptz_send(p."created_at"::timestamptz) || int8send(p."id"::int8) AS key
+      FROM "public"."posts" p
+      WHERE p."id" = _pair._id
+        AND (p.deleted_at IS NULL AND NOT p.is_private)
+        AND p."created_at" IS NOT NULL
+        AND EXISTS (
+            SELECT
+            FROM "public"."follows" f
+            WHERE f."follower_id" = _pair._owner AND f."followee_id" = p."author_id" AND (true) AND true
+            OFFSET 0
+        )
+      OFFSET 0
+  ) _post;
+
+-- =====================================================================================================================
+-- rereads.py: _belonging_in_timelines
+--
+-- Returns each pair from $owners and $posts in which the post is a candidate by that owner.
+--
+-- Run by the `cleanup` stage, before it removes entries.
+--
+-- Parameters: $owners, $posts
+SELECT _pair._owner AS owner, _post.key
+FROM unnest((SELECT $owners::int8[]), (SELECT $posts::int8[])) _pair (_owner, _id),
+  LATERAL (
+      SELECT timestamptz_send(p."created_at"::timestamptz) || int8send(p."id"::int8) AS key
+      FROM "public"."posts" p
+      WHERE p."id" = _pair._id
+        AND (p.deleted_at IS NULL AND NOT p.is_private)
+        AND p."created_at" IS NOT NULL
+        AND p."author_id" = _pair._owner
+      OFFSET 0
+  ) _post;
+
+-- =====================================================================================================================
+-- row_images.py: _newest
+--
+-- Returns the watched columns of the $limit posts with the highest ids up to $before.
+--
+-- A long value is replaced by one that no event can hold. Run by the `posts` stage, to recognise later edits.
+--
+-- Parameters: $before, $limit
+SELECT p."id"::int8 AS id,
+  clock_timestamp() AS read_at,
+  p."id" AS value_0,
+  p."author_id" AS value_1,
+  p."created_at" AS value_2,
+  p."is_private" AS value_3,
+  p."deleted_at" AS value_4
+FROM "public"."posts" p
+WHERE p."id" <= $before::int8
+ORDER BY p."id" DESC
+LIMIT $limit;
+
+-- =====================================================================================================================
+-- row_images.py: _inserted_as_candidates
+--
+-- Returns those of $posts that pass the candidate rule with the values in $images in place of their own.
+--
+-- An image is a JSON object whose keys are the numbers of the watched columns. Run by the `posts` stage.
+--
+-- Parameters: $posts, $images
+SELECT _event._id AS id
+FROM unnest($posts::int8[], $images::text[]::jsonb[]) _event (_id, _image),
+  LATERAL (
+      SELECT CASE WHEN _event._image ? '0' THEN (_event._image ->> '0')::int8 ELSE _current."id" END AS "id",
+        CASE WHEN _event._image ? '1' THEN (_event._image ->> '1')::int8 ELSE _current."author_id" END AS "author_id",
+        CASE WHEN _event._image ? '2'
+          THEN (_event._image ->> '2')::timestamptz
+          ELSE _current."created_at" END AS "created_at",
+        CASE WHEN _event._image ? '3'
+          THEN (_event._image ->> '3')::bool
+          ELSE _current."is_private" END AS "is_private",
+        CASE WHEN _event._image ? '4'
+          THEN (_event._image ->> '4')::timestamptz
+          ELSE _current."deleted_at" END AS "deleted_at"
+      FROM "public"."posts" _current
+      WHERE _current."id" = _event._id
+      OFFSET 0
+  ) p
+WHERE (p.deleted_at IS NULL AND NOT p.is_private) AND p."created_at" IS NOT NULL;
+
+-- =====================================================================================================================
+-- sampling.py: _draw
+--
+-- Draws $limit followees or followers from $percent of the follows, by priority sampling.
+--
+-- Run by `fanline advise`.
+--
+-- Parameters: $percent, $limit
+SELECT _id AS id,
+  _follows AS follows,
+  _follows / (((hashtextextended(_id::text, 1) & 2147483647) + 1) / 2147483648.0::float8) AS priority
+FROM (
+    SELECT f."followee_id"::int8, count(*)
+    FROM "public"."follows" f TABLESAMPLE SYSTEM ($percent::float4) REPEATABLE (1)
+    WHERE (true) AND f."followee_id" IS NOT NULL
+    GROUP BY f."followee_id"::int8
+) _account (_id, _follows)
+ORDER BY priority DESC
+LIMIT $limit;
+
+-- =====================================================================================================================
+-- sampling.py: _follower_counts
+--
+-- Counts the followers of each of $accounts, up to $limit. Run by `fanline advise`.
+--
+-- Parameters: $accounts, $limit
+SELECT _count.*
+FROM unnest($accounts::int8[]) WITH ORDINALITY _account (_id, _number),
+  LATERAL (
+      SELECT count(*) AS followers
+      FROM (
+          SELECT
+          FROM "public"."follows" f
+          WHERE f."followee_id" = _account._id
+            AND f."followee_id" >= _account._id
+            AND f."followee_id" <= _account._id
+            AND (true)
+          ORDER BY f."follower_id"
+          LIMIT $limit
+      ) _follows
+  ) _count
+ORDER BY _account._number;
+
+-- =====================================================================================================================
+-- sampling.py: _post_counts
+--
+-- Counts the posts of each of $accounts in the last $days, with the age of the oldest. Run by `fanline advise`.
+--
+-- Parameters: $accounts, $days
+SELECT _count.*
+FROM unnest($accounts::int8[]) WITH ORDINALITY _account (_id, _number),
+  LATERAL (
+      SELECT count(*) AS posts, coalesce(max(_age) / 86400, 0)::float8 AS days
+      FROM (
+          SELECT extract(epoch FROM now()) - extract(epoch FROM p."created_at") AS _age
+          FROM "public"."posts" p
+          WHERE p."author_id" = _account._id
+            AND p."author_id" >= _account._id
+            AND p."author_id" <= _account._id
+            AND (p.deleted_at IS NULL AND NOT p.is_private)
+            AND p."created_at" IS NOT NULL
+            AND p."created_at" <= now()
+          ORDER BY p."created_at" DESC, p."id" DESC
+          LIMIT 200
+      ) _newest
+      WHERE _age BETWEEN 0 AND $days::int * 86400
+  ) _count
+ORDER BY _account._number;
+
+-- =====================================================================================================================
+-- sampling.py: _followee_counts
+--
+-- Counts the authors whom each of $accounts follows, and lists those in $among. Run by `fanline advise`.
+--
+-- Parameters: $accounts, $among
+SELECT _count.*
+FROM unnest($accounts::int8[]) WITH ORDINALITY _account (_id, _number),
+  LATERAL (
+      SELECT count(*) AS followees,
+        array_agg(_followee._id) FILTER (WHERE _followee._id IN (SELECT unnest($among::int8[]))) AS among
+      FROM (
+          SELECT f."followee_id"::int8 AS _id
+          FROM "public"."follows" f
+          WHERE f."follower_id" = _account._id
+            AND f."follower_id" >= _account._id
+            AND f."follower_id" <= _account._id
+            AND (true)
+          LIMIT 5000
+      ) _followee
+  ) _count
+ORDER BY _account._number;
+
+-- =====================================================================================================================
+-- sampling.py: _random_followers
+--
+-- Returns up to $limit random followers from $percent of the follows.
+--
+-- Run by the commands that take a sample of users, and by `fanline init` to compare two mappings.
+--
+-- Parameters: $percent, $limit
+SELECT _id AS id
+FROM (
+    SELECT DISTINCT f."follower_id" AS _id
+    FROM "public"."follows" f TABLESAMPLE SYSTEM ($percent)
+    WHERE (true) AND f."follower_id" IS NOT NULL
+) _follower
+ORDER BY random()
+LIMIT $limit;
+
+-- =====================================================================================================================
+-- sampling.py: _first_posts
+--
+-- Returns the newest $limit posts that $user sees, straight from the tables.
+--
+-- Run by `fanline init`, to compare two mappings.
+--
+-- Parameters: $user, $limit
+SELECT _post._id::text AS id
+FROM (
+    SELECT DISTINCT f."followee_id"::int8
+    FROM "public"."follows" f
+    WHERE f."follower_id" = $user::int8
+      AND f."follower_id" >= $user::int8
+      AND f."follower_id" <= $user::int8
+      AND (true)
+) _followee (_id),
+  LATERAL (
+      SELECT p."id" AS _id, p."created_at" AS _sort_time, p."id" AS _sort_id
+      FROM "public"."posts" p JOIN "public"."users" u ON u."id" = ANY (ARRAY[p."author_id"])
+      WHERE p."author_id" = _followee._id
+        AND p."author_id" >= _followee._id
+        AND p."author_id" <= _followee._id
+        AND (p.deleted_at IS NULL AND NOT p.is_private)
+        AND p."created_at" IS NOT NULL
+        AND p."created_at" <= now()
+        AND (u.suspended_at IS NULL)
+        AND EXISTS (
+            SELECT
+            FROM "public"."follows" f
+            WHERE f."follower_id" = $user::int8 AND f."followee_id" = p."author_id" AND (true) AND (true)
+            OFFSET 0
+        )
+        AND NOT EXISTS (
+            SELECT
+            FROM "public"."blocks" b
+            WHERE b."blocker_id" = $user::int8 AND b."blocked_id" = p."author_id" AND (true)
+            OFFSET 0
+        )
+        AND NOT EXISTS (
+            SELECT
+            FROM "public"."blocks" b
+            WHERE b."blocked_id" = $user::int8 AND b."blocker_id" = p."author_id" AND (true)
+            OFFSET 0
+        )
+        AND NOT EXISTS (
+            SELECT
+            FROM "public"."mutes" m
+            WHERE m."muter_id" = $user::int8
+              AND m."muted_id" = p."author_id"
+              AND (m.expires_at IS NULL OR m.expires_at > now())
+            OFFSET 0
+        )
+      ORDER BY p."created_at" DESC, p."id" DESC
+      LIMIT $limit
+  ) _post
+ORDER BY _sort_time DESC, _sort_id DESC
+LIMIT $limit;
+
+-- =====================================================================================================================
+-- users.py: _first_unknown
+--
+-- Returns one of $users that is not in the table of users. Run by the commands that take users' ids.
+--
+-- Parameters: $users
+SELECT _given._id AS id
+FROM unnest($users::int8[]) _given (_id)
+WHERE NOT EXISTS (SELECT FROM "public"."users" u WHERE u."id" = _given._id)
+LIMIT 1;
