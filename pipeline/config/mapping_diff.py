@@ -23,6 +23,14 @@ def differences(old: dict[str, Any], new: dict[str, Any]) -> list[Difference]:
     return list(_compare("mapping", _with_defaults(old), _with_defaults(new)))
 
 
+def switched_off(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    """Return the keys that hide posts in the old mapping, and that the new one removes altogether."""
+    protections = (*_SECTIONS_THAT_SWITCH_OFF, "mapping.posts.visible")
+    return [
+        each.key for each in differences(old, new) if each.key in protections and each.new == written(each.key, None)
+    ]
+
+
 def parse(document: dict[str, Any]) -> Mapping | None:
     """Return the mapping, or None if it has keys of another release."""
     with suppress(ValidationError):

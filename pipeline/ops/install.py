@@ -10,6 +10,7 @@ from pipeline.capture.connector import capture_config, connection_config, withou
 from pipeline.capture.monitor import gap_statement
 from pipeline.capture.slots import find_slot, slot_statement
 from pipeline.capture.startup import CaptureStartup
+from pipeline.config.mapping_diff import switched_off
 from pipeline.config.settings import Settings
 from pipeline.errors import FanlineError, Unavailable
 from pipeline.ops import preflight
@@ -174,7 +175,7 @@ async def _checked_layout(admin: Database, runtime: Database, settings: Settings
 async def _adoption_statements(
     admin: Database, runtime: Database, settings: Settings, rules: str, adopt: bool, say: Callable[[str], None]
 ) -> list[str]:
-    """Say how the mapping differs from the one in force, and refuse to change stored rules unless asked to."""
+    """Say how the mapping differs from the one in force, and refuse a dangerous change unless asked for it."""
     adopted = await adoption.adopted(admin, settings.namespace)
     if adopted:
         for line in await describe_change(runtime, settings, adopted, rules):
@@ -184,6 +185,13 @@ async def _adoption_statements(
                 "this mapping would change the stored rules in force, so nothing was changed. If the settings file "
                 "is out of date, run `fanline init` with the one that the workers use. To change the rules, which "
                 "stops the workers that have the old ones and rebuilds every feed, run `fanline init --adopt`."
+            )
+        own = settings.mapping.model_dump(mode="json", by_alias=True)
+        if adopted.mapping and not adopt and (keys := switched_off(adopted.mapping, own)):
+            raise FanlineError(
+                f"this mapping would switch off {' and '.join(keys)}, so nothing was changed. If the settings file "
+                "is out of date, run `fanline init` with the one that the readers use. To show the posts that are "
+                "hidden now, run `fanline init --adopt`."
             )
     return adoption.statements(settings.namespace, settings.mapping, rules, replacing=adopted.rules if adopted else "")
 

@@ -16,10 +16,12 @@ def check_server(server: Server, settings: Settings) -> list[Finding]:
         found.append(problem("wal_level", f"{server.wal_level} carries no rows; restart after the fix", SET_WAL_LEVEL))
     if server.any_standby:
         found.append(problem("standbys", ANY_STANDBY))
-    if server.isolation not in ("read committed", "read uncommitted"):
-        detail = f"{server.isolation} through a pooler, so a read that waits for a migration may see a table empty"
-        fix = f"ALTER ROLE {quote(server.role)} SET default_transaction_isolation = 'read committed'"
-        found.append(problem("isolation", detail, fix))
+    if not server.has_required_defaults:
+        detail = "through a pooler, each statement costs two more round trips unless the role has these defaults"
+        defaults = ("default_transaction_isolation = 'read committed'", "row_security = off")
+        found.append(
+            warning("isolation", detail, *(f"ALTER ROLE {quote(server.role)} SET {each}" for each in defaults))
+        )
     if server.jit:
         detail = "on, so Postgres may spend longer compiling a statement than running it"
         found.append(warning("jit", detail, f"ALTER ROLE {quote(server.role)} SET jit = off"))

@@ -26,7 +26,7 @@ class Server(NamedTuple):
     wal_limit: int | None
     free_slots: int
     jit: bool
-    isolation: str
+    has_required_defaults: bool  # without them, a pooler makes each statement need a transaction
     any_standby: bool
 
 
@@ -35,7 +35,8 @@ async def describe_server(db: Database) -> Server:
         """SELECT current_setting('server_version_num')::int / 10000, current_database(), current_user,
                   current_setting('wal_level'), nullif(pg_size_bytes(current_setting('max_slot_wal_keep_size')), -1),
                   current_setting('max_replication_slots')::int - (SELECT count(*) FROM pg_replication_slots),
-                  pg_jit_available(), current_setting('default_transaction_isolation'),
+                  pg_jit_available(), current_setting('default_transaction_isolation') = 'read committed'
+                      AND (SELECT reset_val = 'off' FROM pg_settings WHERE name = 'row_security'),
                   strpos(current_setting('synchronous_standby_names'), '*') > 0"""
     )
     return Server(*rows[0])

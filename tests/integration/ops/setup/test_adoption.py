@@ -77,6 +77,15 @@ async def test_a_changed_rule_needs_adopt(new_site):
     assert await site.walk(1) == [public]
 
 
+async def test_switching_off_a_rule_for_reads_needs_adopt(new_site):
+    site = await new_site(workers=0, connect_url=None, config="[mapping.posts]\nvisible = 'p.id > 0'")
+    site.config = "[mapping]\nblocks = false"
+    with pytest.raises(FanlineError, match=r"switch off mapping\.posts\.visible and mapping\.blocks, so nothing"):
+        await init(site)
+    assert "mapping.blocks" in await init(site, adopt=True)
+    assert "mapping.blocks" not in await init(site)
+
+
 async def test_an_upgrade_keeps_pins_and_pauses_and_grants_the_new_tables(new_site):
     site = await new_site(schema=STARTER, init=False, connect_url=None)
     name = site.name

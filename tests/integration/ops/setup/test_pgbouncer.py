@@ -88,7 +88,8 @@ async def test_doctor_finds_a_stricter_isolation_that_the_pooler_keeps(new_site)
         await eventually(lambda: is_listening(pooled))
         for url, is_found in ((site.url, False), (pooled, True)):
             site.values["postgres_url"] = url
-            assert ("isolation" in {each.check for each in (await examine(site.settings)).checks}) == is_found
+            levels = [each.level for each in (await examine(site.settings)).checks if each.check == "isolation"]
+            assert levels == ["warning"] * is_found
 
 
 async def test_a_connection_that_outlives_its_servers_demotion_is_not_read_from(private_stack):
