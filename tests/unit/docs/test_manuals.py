@@ -48,6 +48,13 @@ def test_commands_options_and_links_exist(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_a_link_to_a_heading_finds_it(page):
+    for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#([^)]+)\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / (path or page.name)).read_text(), re.MULTILINE)
+        assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings], path
+
+
 @pytest.mark.parametrize("page", RUNBOOKS, ids=lambda page: page.name)
 def test_a_runbook_is_in_the_index_and_has_every_part(page):
     text = page.read_text()
