@@ -1,6 +1,7 @@
 """Debezium's JSON records, in any of their shapes, as one typed row change."""
 
 import enum
+import re
 from typing import Any
 
 import msgspec
@@ -9,6 +10,9 @@ import orjson
 from schemas.errors import BadRecord
 
 Row = dict[str, Any]
+
+MAX_VALUE_CHARS = 16_384  # Fanline's connector truncates longer values, so that no row's size can stop capture
+_HALF_A_CHARACTER = re.compile(rb'\\u[dD][89abAB][0-9a-fA-F]{2}"')  # where truncation split a surrogate pair
 
 
 class Op(enum.StrEnum):
@@ -49,6 +53,11 @@ def decode(key: bytes | None, value: bytes | None) -> RowChange:
     return _from_flattened(key_row, body)
 
 
+def may_be_truncated(value: object) -> bool:
+    """Return whether the connector may have cut this value short. It counts an emoji as two characters."""
+    return isinstance(value, str) and len(value) >= MAX_VALUE_CHARS // 2
+
+
 def _payload(data: bytes | None, part: str) -> Row | None:
     if data is None:
         return None
@@ -57,6 +66,8 @@ def _payload(data: bytes | None, part: str) -> Row | None:
             f"the {part} starts like Avro or Protobuf from a schema registry, and Fanline reads only JSON: "
             f"set the connector's {part}.converter to org.apache.kafka.connect.json.JsonConverter"
         )
+    if len(data) >= MAX_VALUE_CHARS:
+        data = _HALF_A_CHARACTER.sub(rb'\\uFFFD"', data)
     try:
         body = orjson.loads(data)
         orjson.dumps(body)  # it refuses 255 levels, long before comparing or printing them would overflow the stack

@@ -13,6 +13,7 @@ from pipeline.stores.kafka.names import TopicNames
 from pipeline.stores.postgres import state
 from pipeline.stores.postgres.provision import admin_url, connector_url
 from pipeline.stores.postgres.urls import parse_url
+from schemas.debezium import MAX_VALUE_CHARS
 
 HIDDEN = "********"
 _JSON = "org.apache.kafka.connect.json.JsonConverter"
@@ -71,6 +72,7 @@ def capture_config(
     """Return the connector's configuration, except for the address and credentials in `connection_config`."""
     namespace, names, tables = settings.namespace, TopicNames(settings), published_tables(settings)
     columns = zip(tables, (post_columns, follow_columns, ("author_id", "pulled"), ("single", "beat_at")), strict=True)
+    included = ",".join(_pattern(*table, name) for table, some in columns for name in some)
     return {
         **_FIXED,
         **_routing(names),
@@ -81,7 +83,8 @@ def capture_config(
         "topic.heartbeat.prefix": names.connector_heartbeat_prefix,
         "heartbeat.action.query": state.heartbeat_statement(namespace),
         "table.include.list": ",".join(_pattern(*table) for table in tables),
-        "column.include.list": ",".join(_pattern(*table, name) for table, some in columns for name in some),
+        "column.include.list": included,
+        f"column.truncate.to.{MAX_VALUE_CHARS}.chars": included,
     }
 
 

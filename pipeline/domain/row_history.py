@@ -3,20 +3,23 @@
 Debezium reports the old row only under `REPLICA IDENTITY FULL`. Otherwise it is taken from the key's previous event.
 """
 
+import hashlib
 from collections import OrderedDict
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from schemas.debezium import Op, Row, RowChange
+from schemas.debezium import Op, Row, RowChange, may_be_truncated
 
 _MAX_KEYS = 100_000
+_MAX_KEPT_CHARS = 64
 
 
 class PreviousRow(NamedTuple):
     """What is known of a row before a change.
 
-    `row` has those of the watched columns that are known. `same` says whether the change left them all as they were,
-    and is None if that is unknown. `deleted` says that the key's previous event was a delete.
+    `row` has those of the watched columns that are known, each in its `comparable_form`. `same` says whether the change
+    left them all as they were, and is None if that is unknown.
+    `deleted` says that the key's previous event was a delete.
     """
 
     row: Row
@@ -65,7 +68,7 @@ class RowHistory:
         row = dict(zip(self._watched, last, strict=True)) if last else {}
         certain = bool(last) and last_at > gap_epoch
         if change.before is not None:
-            reported = {name: change.before[name] for name in self._trusted if name in change.before}
+            reported = {name: comparable_form(change.before[name]) for name in self._trusted if name in change.before}
             certain = certain or len(reported) == len(self._watched)
             row |= reported
         values = self._values(change.after)
@@ -73,11 +76,18 @@ class RowHistory:
             gone = change.op in (Op.DELETE, Op.TOMBSTONE)
             self._staged[key] = (None if gone else values or (), change.at or 0)
         known = certain and self._comparable and values is not None and len(row) == len(self._watched)
-        same = values == self._values(row) if known else None
+        same = values == tuple([row[name] for name in self._watched]) if known else None
         keyed = {name: value for name, value in change.key.items() if name in self._watched}
         return PreviousRow(row | keyed, same, last is None)
 
     def _values(self, row: Row | None) -> tuple[Any, ...] | None:
         if row is None or not all(name in row for name in self._watched):
             return None
-        return tuple([row[name] for name in self._watched])
+        return tuple([comparable_form(row[name]) for name in self._watched])
+
+
+def comparable_form(value: object) -> object:
+    """Return a small stand-in for a column's value. Two stand-ins are equal only if the values certainly are."""
+    if not isinstance(value, str | list | dict) or len(text := str(value)) <= _MAX_KEPT_CHARS:
+        return value
+    return object() if may_be_truncated(value) else hashlib.blake2b(text.encode(), digest_size=16).digest()

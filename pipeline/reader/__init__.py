@@ -2,7 +2,7 @@
 
 from pipeline.config.loading import load_settings
 from pipeline.config.settings import Settings
-from pipeline.errors import BadInput, FanlineError, Overloaded, Unavailable
+from pipeline.errors import BadInput, FanlineError, InternalError, Overloaded, Unavailable, UsageError
 from pipeline.reader.feeds import FeedReader
 from pipeline.reader.page import Page
 from pipeline.reader.ranking.scoring import RecencyAndEngagement, Scorer
@@ -11,11 +11,13 @@ __all__ = [
     "BadInput",
     "FanlineError",
     "FeedReader",
+    "InternalError",
     "Overloaded",
     "Page",
     "RecencyAndEngagement",
     "Scorer",
     "Settings",
     "Unavailable",
+    "UsageError",
     "load_settings",
 ]

@@ -34,6 +34,9 @@ class Job(NamedTuple):
 class Cleanup(CacheHandler[Job]):
     name = "cleanup"
 
+    def set_up(self) -> None:
+        self._announced: list[Job] = []  # so that retries while Redis is down do not repeat a batch's events
+
     def decode(self, record: Record) -> Job:
         message, entries = _decode(record.value), self.queries.layout.entries
         post = self.post_ids.parse(message.post_id, "post id")
@@ -45,7 +48,9 @@ class Cleanup(CacheHandler[Job]):
 
     async def handle(self, items: Sequence[Job]) -> None:
         await self._wait_for_deletions([job.post for job in items if not job.message.settled])
-        await self._announce([job for job in items if job.message.announce])
+        if (to_announce := [job for job in items if job.message.announce]) != self._announced:
+            await self._announce(to_announce)
+            self._announced = to_announce
         entries: dict[Id, set[bytes]] = {}
         for job in items:
             if job.author is not None and job.entry is not None:
@@ -55,6 +60,7 @@ class Cleanup(CacheHandler[Job]):
         await self.cache.remove(Kind.TIMELINE, timelines, self.queries.rereads.belonging_in_timelines)
         for author in cached.keys() - await self.postgres.modes.pulled_among(list(cached)):
             await self._remove_from_feeds(author, cached[author])
+        self._announced = []
 
     async def _wait_for_deletions(self, posts: list[Id]) -> None:
         """Wait for deletions whose event named no transaction. If such a post is still there, it may be about to go."""

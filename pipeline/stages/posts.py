@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pipeline.domain.ids import Id, IdCodec
-from pipeline.domain.row_history import PreviousRow
+from pipeline.domain.row_history import PreviousRow, comparable_form
 from pipeline.stages.baseline import Baseline
 from pipeline.stages.row_changes import REMOVALS, WRITES, Captured, RowChangeHandler, id_in
 from pipeline.stages.scheduler import Scheduler
@@ -142,7 +142,9 @@ class Posts(RowChangeHandler):
 
     def _rule_is_untouched(self, change: RowChange, past: PreviousRow) -> bool:
         after = change.after or {}
-        return past.same is not None and all(past.row[name] == after[name] for name in self._rule_columns)
+        return past.same is not None and all(
+            past.row[name] == comparable_form(after[name]) for name in self._rule_columns
+        )
 
     def _cleanups(self, post: Id, summary: _Summary, row: Post | None) -> Iterator[Outgoing]:
         stands = row is not None and row.candidate

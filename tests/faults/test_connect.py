@@ -6,19 +6,22 @@ from pipeline.capture.connect import Connect
 from pipeline.errors import FanlineError
 from pipeline.stores.kafka.broker import open_broker
 from tests.integration.ops.setup.footprint import connect
+from tests.support.starter_sites import STARTER
 from tests.support.topics import configure_by_hand, until_configured
 from tests.support.waiting import eventually
+
+READS_TAGS = "[mapping.posts]\ncandidate = 'cardinality(p.tags) > 0'"
 
 
 async def test_a_rule_may_read_a_column_of_megabytes(new_site):
     """Connect's producer and a topic each take one megabyte by default, and a larger change stops all capture."""
-    site = await new_site(config="[mapping.posts]\ncandidate = \"p.body <> ''\"")
+    site = await new_site(schema=f"{STARTER}; ALTER TABLE posts ADD tags text[]", config=READS_TAGS)
     await site.follow(1, 2)
     await site.assert_exact(1)
 
     async def post_a_long_one():
         post = await site.db.fetchval(
-            "INSERT INTO posts (author_id, body) VALUES (2, repeat('x', 3e6::int)) RETURNING id"
+            "INSERT INTO posts (author_id, tags) VALUES (2, ARRAY[repeat('x', 3e6::int)]) RETURNING id"
         )
         await site.wait()
         assert str(post) in await site.stored(1)

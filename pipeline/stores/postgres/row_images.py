@@ -20,6 +20,7 @@ from pipeline.stores.postgres.fragments import Fragments
 from pipeline.stores.postgres.guards import FailClosed
 from pipeline.stores.postgres.layout import Column
 from pipeline.stores.postgres.statements import FENCE, statement
+from schemas.debezium import may_be_truncated
 
 Row = dict[str, Any]
 
@@ -97,6 +98,7 @@ class PostImages:
                     value = (_POSTGRES_EPOCH + micros * _MICROSECOND).isoformat()  # type: ignore[operator]
             if (
                 value != _UNSENT
+                and not may_be_truncated(value)
                 and not column.generated
                 and (value is None or arrives_faithfully(column, own_connector=True))
             ):

@@ -6,10 +6,13 @@ import signal
 import pytest
 from jsonschema import validate
 
+from pipeline.errors import Unavailable
 from pipeline.stages.announcing import Announcement, announce
+from pipeline.stages.processing import process
 from pipeline.stores.kafka.producer import Producer
 from schemas.documents import FOLDER
 from schemas.events import EVENTS, MAX_USER_IDS
+from schemas.messages import PostGone
 from schemas.topics import Topic
 from tests.faults.looking import has_committed
 from tests.support.starter_sites import handler_of
@@ -204,3 +207,21 @@ async def test_the_command_follows_only_what_is_new_until_interrupted(shared, st
     tail.popen.send_signal(signal.SIGINT)
     assert await tail.exit_code() == 0
     assert f"post_id={story[1]} " not in tail.log
+
+
+async def test_a_removal_is_announced_once_however_often_redis_fails(shared, monkeypatch):
+    sent, outages = [], [Unavailable("Redis is down", "redis")] * 3
+
+    class Recording:
+        async def send(self, records):
+            sent.extend(records)
+
+    async def remove(*args):
+        if outages:
+            raise outages.pop()
+
+    handler = handler_of(shared, "cleanup", Recording())
+    monkeypatch.setattr(handler.cache, "remove", remove)
+    gone = PostGone(post_id="999999", author_id=None, sorted_at=None, announce=True, at=1).to(Topic.CLEANUP)
+    assert await process(handler, [gone]) == []
+    assert (len(sent), outages) == (1, [])
