@@ -251,7 +251,7 @@ class CaptureMonitor:
         ending = f"UPDATE {self._state} SET gap_lsn = pg_current_wal_insert_lsn() WHERE gap_lsn = {_NO_END}"
         await self._db.rows(ending)
         if (slot.confirmed or 0) > gap:
-            await self._state_table.raise_epoch("changes flow after a gap", "gap_lsn = $2", gap)
+            await self._state_table.raise_epoch("changes flow after a gap", "gap_lsn = $gap", gap=gap)
             if await self._db.value(f"UPDATE {self._state} SET gap_lsn = NULL WHERE gap_lsn = $1 RETURNING true", gap):
                 await self._db.rows(f"UPDATE {self._capture} SET gap_reason = ''")
 
@@ -263,7 +263,7 @@ class CaptureMonitor:
         if new := [row for table in self._watched.items() for row in await self._db.rows(_FILES, *table, known)]:
             files = [row[0] for row in new]
             if any(has_rows for _, has_rows in new):
-                await self._state_table.raise_epoch("a table was attached or altered", "NOT files @> $2", files)
+                await self._state_table.raise_epoch("a table was attached or altered", "NOT files @> $new", new=files)
             await self._db.rows(f"UPDATE {self._state} SET files = files || $1::oid[] WHERE NOT files @> $1", files)
 
 

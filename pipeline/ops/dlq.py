@@ -19,7 +19,7 @@ from pipeline.ops import Progress
 from pipeline.ops.inline_runner import InlineRecord, InlineRunner
 from pipeline.stores.kafka.broker import Broker, bounds, open_broker
 from pipeline.stores.kafka.client import Record
-from pipeline.stores.postgres.controls import Controls, Span
+from pipeline.stores.postgres.controls import Controls, OffsetSpan
 from pipeline.stores.postgres.store import PostgresStore
 from pipeline.stores.redis.writes import CacheWrites
 from pipeline.topology import STAGES
@@ -49,11 +49,13 @@ class DeadLetter(NamedTuple):
     record: Record
 
 
-async def dead_letter_spans(broker: Broker, namespace: str) -> list[Span]:
+async def dead_letter_spans(broker: Broker, namespace: str) -> list[OffsetSpan]:
     """Return the range of offsets that each partition of the dead-letter topic holds."""
     starts, ends = await bounds(broker, [Topic.DEAD_LETTERS.under(namespace)])
     firsts = await broker.firsts(starts, ends)
-    return sorted(Span(each.partition, first.offset, ends[each], first.timestamp) for each, first in firsts.items())
+    return sorted(
+        OffsetSpan(each.partition, first.offset, ends[each], first.timestamp) for each, first in firsts.items()
+    )
 
 
 class DeadLetterQueue:
@@ -86,7 +88,7 @@ def _summary(record: Record, state: str) -> Summary:
     return Summary(name, format_time(record.timestamp), state, origin_in(record.headers or ()))
 
 
-def _find(text: str, spans: list[Span]) -> Span:
+def _find(text: str, spans: list[OffsetSpan]) -> OffsetSpan:
     match = re.fullmatch(r"(?:([0-9]{1,9})-)?([0-9]{1,19})", text)
     if match is None:
         raise BadInput(f"{text[:60]!r} is not a dead letter's id. Run `fanline dlq list` to see them.")
@@ -206,7 +208,7 @@ async def _resolve(
                     if report.failed <= _MAX_FAILURES_SHOWN:
                         report.failures[letter.summary.id] = reason
                 elif report.executed:
-                    await queue.controls.settle(letter.record.partition, letter.record.offset, report.outcome)
+                    await queue.controls.record_outcome(letter.record.partition, letter.record.offset, report.outcome)
                     report.settled += 1
                 progress(report.chosen, total)
     return report

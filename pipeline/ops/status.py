@@ -21,7 +21,7 @@ from pipeline.ops.mappings import mapping_problems
 from pipeline.stores.kafka.broker import Broker, newest, open_broker
 from pipeline.stores.kafka.groups import age_of, backlogs
 from pipeline.stores.kafka.names import TopicNames
-from pipeline.stores.postgres.controls import Controls, Span
+from pipeline.stores.postgres.controls import Controls, OffsetSpan
 from pipeline.stores.postgres.store import PostgresStore
 from pipeline.stores.redis.client import plain_client
 from pipeline.topology import STAGES, lanes
@@ -135,7 +135,7 @@ class StatusMonitor:
         self._settings, self._postgres, self._lanes = settings, postgres, lanes(settings)
         self._redis = plain_client(settings, _PROBE_SECONDS)
         self._broker: Broker | None = None
-        self._spans: list[Span] = []
+        self._spans: list[OffsetSpan] = []
         self._stores, self._kafka = AsyncExitStack(), AsyncExitStack()
 
     async def measure(self) -> Status:

@@ -20,7 +20,7 @@ class Cache:
             settings.address("redis_url"),
             cluster=settings.redis_cluster,
             timeout=timeout,
-            register=RedisServers(postgres.db, settings.namespace).meet,
+            register=RedisServers(postgres.db, settings.namespace).register,
         )
         self.keys = Keys(settings.namespace)
         rules = postgres.queries.layout.rules

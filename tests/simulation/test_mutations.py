@@ -68,7 +68,7 @@ def rule_5_a_read_trusts_what_is_stored(patch):
 
 
 def rule_6_a_lost_record_leaves_the_epoch(patch):
-    async def leave(self, *args):
+    async def leave(self, *args, **values):
         return False
 
     patch.setattr(StateTable, "raise_epoch", leave)

@@ -8,10 +8,11 @@ from pipeline.config.mapping import Mapping
 from pipeline.errors import FanlineError
 from pipeline.stores.postgres import own_schema, state
 from pipeline.stores.postgres.database import Database, literal, quote
+from pipeline.stores.postgres.provision import schema_tables
 
 
 class Adopted(NamedTuple):
-    """`rules` is the digest of the stored rules. Release 0.2.0 kept only that, so `mapping` may be None."""
+    """The adopted mapping, and the digest of its stored rules. Release 0.2.0 kept no `mapping`, so it may be None."""
 
     rules: str
     mapping: dict[str, Any] | None
@@ -23,13 +24,13 @@ def as_json(mapping: Mapping) -> str:
 
 
 async def adopted(db: Database, namespace: str) -> Adopted | None:
-    """Return what is in force, or None if `init` has adopted nothing yet."""
+    """Return the adopted mapping, or None if `init` has adopted nothing yet."""
     schema = quote(namespace)
-    tables = {row[0] for row in await db.rows("SELECT tablename FROM pg_tables WHERE schemaname = $1", namespace)}
+    tables = await schema_tables(db, namespace)
     rows = await db.rows(f"SELECT rules, format FROM {schema}.state") if "state" in tables else []
     if not rows or not rows[0]["rules"]:
         return None
-    rules, stored_format = rows[0]
+    rules, stored_format = rows[0]["rules"], rows[0]["format"]
     if stored_format > own_schema.FORMAT:
         raise FanlineError(f"a later release set up `{namespace}` (format {stored_format}). Upgrade.")
     text = "mapping" in tables and await db.value(f"SELECT mapping::text FROM {schema}.mapping WHERE rules = $1", rules)

@@ -27,21 +27,21 @@ _USER_COLUMNS = {
 }
 
 _RELATIONS = """
-SELECT n.nspname, c.relname, c.oid, c.relkind::text
+SELECT n.nspname AS schema, c.relname AS name, c.oid, c.relkind::text AS kind
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname NOT IN ('pg_catalog', 'information_schema')"""
 
 _COLUMNS = """
-SELECT a.attname, coalesce(base.typname, t.typname), greatest(a.atttypmod, t.typtypmod),
-       a.atthasdef AND NOT a.attnotnull, a.attgenerated <> '',
-       format_type(coalesce(base.oid, t.oid), greatest(a.atttypmod, t.typtypmod)),
-       coalesce(base.typtype, t.typtype) = 'e', t.oid,
+SELECT a.attname AS name, coalesce(base.typname, t.typname) AS type, greatest(a.atttypmod, t.typtypmod) AS precision,
+       a.atthasdef AND NOT a.attnotnull AS nullable_with_default, a.attgenerated <> '' AS generated,
+       format_type(coalesce(base.oid, t.oid), greatest(a.atttypmod, t.typtypmod)) AS declared,
+       coalesce(base.typtype, t.typtype) = 'e' AS is_enum, t.oid AS type_oid,
        (SELECT bool_and(c.relreplident = 'f' OR EXISTS (
                  SELECT FROM pg_index i JOIN pg_attribute k ON k.attrelid = c.oid AND k.attname = a.attname
                  WHERE i.indrelid = c.oid AND k.attnum = ANY ((i.indkey::int2[])[0:i.indnkeyatts - 1])
                    AND i.indimmediate
                    AND CASE c.relreplident WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END))
-        FROM pg_class c WHERE c.oid = $1 OR c.oid IN (SELECT relid FROM pg_partition_tree($1)))
+        FROM pg_class c WHERE c.oid = $1 OR c.oid IN (SELECT relid FROM pg_partition_tree($1))) AS in_identity
 FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid LEFT JOIN pg_type base ON base.oid = t.typbasetype
 WHERE a.attrelid = $1 AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum"""
 
@@ -53,7 +53,7 @@ JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0"""
 
 
 class Inspection(NamedTuple):
-    """What the catalogue says of a mapping: the tables that exist, by section, and a layout if there is no mistake."""
+    """The result of checking a mapping: the tables that exist, by section, and a layout if there is no mistake."""
 
     mapping: Mapping
     relations: dict[str, Relation]
@@ -63,7 +63,7 @@ class Inspection(NamedTuple):
 
 
 async def revision(db: Database, mapping: Mapping) -> object:
-    """A value that differs after a migration of any mapped table. It waits for no lock on them."""
+    """Return a value that differs after a migration of any mapped table. It waits for no lock on them."""
     tables = _sections(mapping).values()
     return await db.value(_REVISION, [each.schema_name for each in tables], [each.table for each in tables])
 
@@ -81,17 +81,17 @@ async def inspect(db: Database, mapping: Mapping) -> Inspection:
     sections, found, codecs = _sections(mapping), {}, {}
     mistakes: list[Mistake] = []
     for name, section in sections.items():
-        with _noting(mistakes):
+        with _collecting(mistakes):
             found[name] = await _relation(db, name, section)
     for name, relation in found.items():
         for key in (*_USER_COLUMNS[name], *(["id"] if name == "posts" else [])):
-            with _noting(mistakes):
+            with _collecting(mistakes):
                 codecs[f"{name}.{key}"] = _id_codec(relation, f"{name}.{key}", getattr(sections[name], key))
         for column in getattr(sections[name], "fields", {}).values():
-            with _noting(mistakes):
+            with _collecting(mistakes):
                 _column(relation, f"{name}.fields", column)
     if "posts" in found:
-        with _noting(mistakes):
+        with _collecting(mistakes):
             await _check_time(db, mapping, found["posts"])
     post_ids = codecs.pop("posts.id", INTEGERS)
     first, user_ids = next(iter(codecs.items()), ("", INTEGERS))
@@ -121,11 +121,12 @@ async def page_count(db: Database, relation: Relation) -> float:
 
 
 async def table_names(db: Database) -> list[str]:
-    return [f"{row[0]}.{row[1]}" for row in await db.rows(f"{_RELATIONS} AND NOT c.relispartition")]
+    return [f"{row['schema']}.{row['name']}" for row in await db.rows(f"{_RELATIONS} AND NOT c.relispartition")]
 
 
 @contextmanager
-def _noting(mistakes: list[Mistake]) -> Iterator[None]:
+def _collecting(mistakes: list[Mistake]) -> Iterator[None]:
+    """Add a UsageError to the mistakes, instead of raising it."""
     try:
         yield
     except UsageError as error:
@@ -161,10 +162,11 @@ async def _relation(db: Database, section: str, table: Table) -> Relation:
             else f"If the application has no such table, set `{section} = false` under [mapping]."
         )
         raise UsageError(f"mapping.{section}.table: there is no table {wanted}. {nearest(wanted, known)} {hint}")
-    schema, name, oid, kind = rows[0]
-    columns = await db.rows(_COLUMNS, oid)
-    described = {row[0]: Column(*row[1:8]) for row in columns}
-    return Relation(schema, name, oid, kind, described, frozenset(row[0] for row in columns if row[8]))
+    (found,) = rows
+    described = await db.rows(_COLUMNS, found["oid"])
+    columns = {row["name"]: Column._make(row[field] for field in Column._fields) for row in described}
+    identity = frozenset(row["name"] for row in described if row["in_identity"])
+    return Relation(**found, columns=columns, identity=identity)
 
 
 def _column(relation: Relation, place: str, name: str) -> Column:

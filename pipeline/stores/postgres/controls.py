@@ -1,4 +1,4 @@
-"""What an operator sets and counts in Fanline's own tables: pins, pauses and settled dead letters."""
+"""What operators change in Fanline's own tables: pinned modes, paused stages, and the outcomes of dead letters."""
 
 from typing import NamedTuple
 
@@ -6,10 +6,10 @@ from pipeline.domain.ids import Id
 from pipeline.stores.postgres.database import Database, quote
 
 
-class Span(NamedTuple):
-    """The dead letters that a partition still has. Its first was written at `since_ms`.
+class OffsetSpan(NamedTuple):
+    """The offsets that one partition of the dead-letter topic still has. Its first record was written at `since_ms`.
 
-    Whatever was settled before then was a letter of an earlier topic with the same name.
+    An outcome that was recorded before then belongs to an earlier topic with the same name.
     """
 
     partition: int
@@ -19,17 +19,21 @@ class Span(NamedTuple):
 
 
 class Controls:
+    """Reads and writes the rows behind the commands that pin, pause, redrive and discard."""
+
     def __init__(self, db: Database, namespace: str) -> None:
         self._db, self._schema = db, quote(namespace)
-        self._settled = f"""FROM {self._schema}.settled_letters
-            WHERE part = $1 AND position >= $2 AND position < $3 AND settled_at >= to_timestamp($4::int8 / 1000.0)"""
+        self._outcomes_in_span = f"""FROM {self._schema}.settled_letters
+            WHERE part = $partition AND position >= $start AND position < $end
+              AND settled_at >= to_timestamp($since_ms::int8 / 1000.0)"""
 
     async def pin(self, author: Id, *, pulled: bool) -> None:
         await self._db.rows(
-            f"""INSERT INTO {self._schema}.modes (author_id, pulled, pinned) VALUES ($1, $2, true)
-                ON CONFLICT (author_id) DO UPDATE SET pulled = $2, pinned = true, changed_at = clock_timestamp()""",
-            author,
-            pulled,
+            f"""INSERT INTO {self._schema}.modes (author_id, pulled, pinned) VALUES ($author, $pulled, true)
+                ON CONFLICT (author_id)
+                DO UPDATE SET pulled = $pulled, pinned = true, changed_at = clock_timestamp()""",
+            author=author,
+            pulled=pulled,
         )
 
     async def unpin(self, author: Id) -> None:
@@ -38,29 +42,34 @@ class Controls:
         await self._db.rows(statement, author)
 
     async def count_modes(self) -> tuple[int, int]:
-        """How many authors are pulled, and how many pinned."""
-        counts = "count(*) FILTER (WHERE pulled), count(*) FILTER (WHERE pinned)"
-        pulled, pinned = (await self._db.rows(f"SELECT {counts} FROM {self._schema}.modes"))[0]
-        return pulled, pinned
+        """Return how many authors are pulled, and how many are pinned."""
+        counts = "count(*) FILTER (WHERE pulled) AS pulled, count(*) FILTER (WHERE pinned) AS pinned"
+        (row,) = await self._db.rows(f"SELECT {counts} FROM {self._schema}.modes")
+        return row["pulled"], row["pinned"]
 
     async def set_paused(self, stage: str, *, paused: bool) -> list[str]:
-        """Returns every stage that is then paused."""
+        """Pause or resume a stage, and return every stage that is then paused."""
         statement = f"UPDATE {self._schema}.state SET paused = array_remove(paused, $1) || $2::text[] RETURNING paused"
         return list(await self._db.value(statement, stage, [stage] if paused else []))
 
-    async def settle(self, partition: int, offset: int, outcome: str) -> None:
+    async def record_outcome(self, partition: int, offset: int, outcome: str) -> None:
+        """Record that a dead letter has been redriven or discarded."""
         await self._db.rows(
-            f"""INSERT INTO {self._schema}.settled_letters (part, position, outcome) VALUES ($1, $2, $3)
-                ON CONFLICT (part, position) DO UPDATE SET outcome = $3, settled_at = clock_timestamp()""",
-            partition,
-            offset,
-            outcome,
+            f"""INSERT INTO {self._schema}.settled_letters (part, position, outcome)
+                VALUES ($partition, $offset, $outcome)
+                ON CONFLICT (part, position) DO UPDATE SET outcome = $outcome, settled_at = clock_timestamp()""",
+            partition=partition,
+            offset=offset,
+            outcome=outcome,
         )
 
-    async def outcomes(self, span: Span) -> dict[int, str]:
-        """By offset."""
-        return {row[0]: row[1] for row in await self._db.rows(f"SELECT position, outcome {self._settled}", *span)}
+    async def outcomes(self, span: OffsetSpan) -> dict[int, str]:
+        """Return the recorded outcomes by offset."""
+        rows = await self._db.rows(f"SELECT position, outcome {self._outcomes_in_span}", **span._asdict())
+        return {row["position"]: row["outcome"] for row in rows}
 
-    async def count_waiting(self, spans: list[Span]) -> int:
-        settled = [await self._db.value(f"SELECT count(*) {self._settled}", *span) for span in spans]
-        return sum(span.end - span.start for span in spans) - int(sum(settled))
+    async def count_waiting(self, spans: list[OffsetSpan]) -> int:
+        """Count the dead letters that have no outcome yet."""
+        count = f"SELECT count(*) {self._outcomes_in_span}"
+        handled = [await self._db.value(count, **span._asdict()) for span in spans]
+        return sum(span.end - span.start for span in spans) - int(sum(handled))

@@ -21,7 +21,7 @@ _CANCEL_SECONDS = 1  # for Postgres to confirm that it has given up a statement
 _REQUIRED = {"default_transaction_isolation": "read committed", "row_security": "off"}
 # A pooler refuses settings at start-up, so there each statement gets a transaction that sets them.
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL row_security = off; SET LOCAL jit = off"
-# A plan made while a table is tiny scans it, and is kept while the table grows.
+# A plan that was made while a table was tiny would scan it, and would be kept while the table grows.
 _FOR_KEPT_PLANS = {"enable_seqscan": "off", "jit": "off"}
 
 
@@ -132,10 +132,12 @@ class Database:
 
 
 def quote(name: str) -> str:
+    """Return a name as a quoted SQL identifier."""
     return '"' + name.replace('"', '""') + '"'
 
 
 def literal(text: str) -> str:
+    """Return text as a SQL string constant."""
     return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
 
 
@@ -154,6 +156,7 @@ async def _probe(arguments: dict[str, Any]) -> tuple[bool, bool]:
 
 
 async def _set_up(connection: "asyncpg.Connection[asyncpg.Record]") -> None:
+    """Refuse a replica, and have a new connection pass timestamps as microseconds."""
     if await connection.fetchval("SELECT pg_is_in_recovery()"):
         raise Refused(
             "Postgres is a replica. A lagging replica misses blocks and posts: point Fanline at the primary.",

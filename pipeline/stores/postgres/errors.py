@@ -7,9 +7,9 @@ import asyncpg
 
 from pipeline.errors import BadData, FanlineError, InternalError, Refused, Unavailable, UsageError
 
-# SQLSTATE prefixes. Connection faults, conflicts, shortages, locks, timeouts and shutdowns pass by themselves.
+# SQLSTATE prefixes. Connection faults, conflicts, shortages, locks, timeouts and shutdowns clear up by themselves.
 TRANSIENT = ("08", "25P03", "25P04", "40", "53", "55P03", "55006", "57", "58", "72", "XX001", "XX002")
-# A password, a database, a grant, row-level security or a read-only server is an operator's to mend.
+# A password, a database, a grant, row-level security or a read-only server is for an operator to fix.
 FORBIDDEN = ("28", "3D", "42501", "25006")
 # A table, a column, a function or a type is not what the statement was written for, as during a migration.
 _MISMATCHED = ("3F", "42P01", "42702", "42703", "42704", "42725", "42804", "42809", "42846", "42883", "55000")
@@ -34,6 +34,7 @@ class _BadStatement(InternalError, StatementError):
 
 @contextmanager
 def translate_errors() -> Iterator[None]:
+    """Raise each error of asyncpg or of the network as the FanlineError that says how to react to it."""
     try:
         yield
     except FanlineError:
@@ -46,7 +47,7 @@ def translate_errors() -> Iterator[None]:
 
 @contextmanager
 def translate_connection_errors() -> Iterator[None]:
-    """While connecting no statement of ours runs, so an error about a name or a value is about the URL."""
+    """Translate the errors of connecting. No statement runs then, so one about a name or a value is about the URL."""
     try:
         with translate_errors():
             yield

@@ -16,25 +16,28 @@ _CONNECT_SECONDS = 5
 # Of the tables and functions with these names, those on the search path or in a schema that is named too.
 _IN_REACH = "(n.nspname = ANY (current_schemas(false)) OR n.nspname = ANY ($1::text[]))"
 _NAMED_TABLES = f"""
-SELECT n.nspname, c.relname, c.oid, ARRAY(
-    SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum)
+SELECT n.nspname AS schema, c.relname AS name, c.oid, ARRAY(
+    SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+) AS columns
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND c.relname = ANY ($1::text[]) AND {_IN_REACH}"""
 _NAMED_FUNCTIONS = f"""
-SELECT n.nspname, format('%I.%I(%s)', n.nspname, f.proname, pg_get_function_identity_arguments(f.oid)),
-       has_function_privilege(f.oid, 'EXECUTE')
+SELECT n.nspname AS schema,
+       format('%I.%I(%s)', n.nspname, f.proname, pg_get_function_identity_arguments(f.oid)) AS signature,
+       has_function_privilege(f.oid, 'EXECUTE') AS is_allowed
 FROM pg_proc f JOIN pg_namespace n ON n.oid = f.pronamespace WHERE f.proname = ANY ($1::text[]) AND {_IN_REACH}"""
 
 
 class Role(NamedTuple):
-    """`name` is the role whose privileges apply. `login` is the one that connects, and needs REPLICATION."""
+    """A connection's roles. `name` is the one whose privileges apply. `login` connects, and needs REPLICATION."""
 
     name: str
     login: str
 
 
 async def current_role(db: Database) -> Role:
-    return Role(*(await db.rows("SELECT current_user, session_user"))[0])
+    (row,) = await db.rows("SELECT current_user AS name, session_user AS login")
+    return Role(**row)
 
 
 async def role_behind(db: Database, url: str, login: str | None) -> Role | None:
@@ -59,14 +62,14 @@ async def role_exists(db: Database, name: str) -> bool:
 async def holders(db: Database, namespace: str) -> dict[str, bool]:
     """Return the roles that have been granted Fanline's state, and whether each may write it."""
     rows = await db.rows(
-        """SELECT r.rolname, bool_or(a.privilege_type = 'UPDATE')
+        """SELECT r.rolname, bool_or(a.privilege_type = 'UPDATE') AS may_write
            FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace, aclexplode(c.relacl) a
            JOIN pg_roles r ON r.oid = a.grantee
            WHERE n.nspname = $1 AND c.relname = 'state' AND a.grantee <> c.relowner
-             AND a.privilege_type IN ('SELECT', 'UPDATE') GROUP BY 1 ORDER BY 1""",
+             AND a.privilege_type IN ('SELECT', 'UPDATE') GROUP BY r.rolname ORDER BY r.rolname""",
         namespace,
     )
-    return {row[0]: row[1] for row in rows}
+    return {row["rolname"]: row["may_write"] for row in rows}
 
 
 async def missing_reads(db: Database, role: str, relation: Relation, columns: Iterable[str]) -> list[str]:
@@ -77,13 +80,15 @@ async def missing_reads(db: Database, role: str, relation: Relation, columns: It
 async def missing_for_rule(db: Database, role: str, rule: str) -> list[str]:
     """Return the grants that the present role lacks on the tables and functions that a rule names."""
     names, grants = sqltext.words(rule), []
-    for schema, table, oid, columns in await db.rows(_NAMED_TABLES, list(names)):
-        named = [column for column in columns if column in names]
-        if named or not await db.value("SELECT has_any_column_privilege($1::oid, 'SELECT')", oid):
-            grants += await _missing_columns(db, role, (schema, table, oid), named or columns[:1])
-    for schema, function, is_allowed in await db.rows(_NAMED_FUNCTIONS, list(names)):
-        grants += await _missing_usage(db, role, schema)
-        grants += [] if is_allowed else [f"GRANT EXECUTE ON FUNCTION {function} TO {quote(role)}"]
+    for table in await db.rows(_NAMED_TABLES, list(names)):
+        named = [column for column in table["columns"] if column in names]
+        if named or not await db.value("SELECT has_any_column_privilege($1::oid, 'SELECT')", table["oid"]):
+            identity = (table["schema"], table["name"], table["oid"])
+            grants += await _missing_columns(db, role, identity, named or table["columns"][:1])
+    for function in await db.rows(_NAMED_FUNCTIONS, list(names)):
+        grants += await _missing_usage(db, role, function["schema"])
+        if not function["is_allowed"]:
+            grants.append(f"GRANT EXECUTE ON FUNCTION {function['signature']} TO {quote(role)}")
     return grants
 
 
@@ -93,12 +98,16 @@ async def missing_writes(
     """Return the grants that the role lacks on some of Fanline's own tables."""
     rows = await db.rows(
         """SELECT DISTINCT c.relname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,
-                  unnest($4::text[]) wanted
-           WHERE n.nspname = $2 AND c.relname = ANY ($3::name[]) AND NOT has_table_privilege($1, c.oid, wanted)
-           ORDER BY 1""",
-        *(role, namespace, list(tables), privileges),
+                  unnest($privileges::text[]) wanted
+           WHERE n.nspname = $schema AND c.relname = ANY ($tables::name[])
+             AND NOT has_table_privilege($role, c.oid, wanted)
+           ORDER BY c.relname""",
+        role=role,
+        schema=namespace,
+        tables=list(tables),
+        privileges=privileges,
     )
-    names = ", ".join(f"{quote(namespace)}.{quote(row[0])}" for row in rows)
+    names = ", ".join(f"{quote(namespace)}.{quote(row['relname'])}" for row in rows)
     grant = f"GRANT {', '.join(privileges)} ON {names} TO {quote(role)}"
     return await _missing_usage(db, role, namespace) + [grant] * bool(rows)
 
@@ -114,8 +123,11 @@ async def missing_executes(db: Database, role: str, namespace: str) -> list[str]
 async def _missing_columns(db: Database, role: str, table: tuple[str, str, int], columns: list[str]) -> list[str]:
     schema, name, oid = table
     unreadable = await db.value(
-        "SELECT ARRAY(SELECT c FROM unnest($3::text[]) c WHERE NOT has_column_privilege($1, $2::oid, c, 'SELECT'))",
-        *(role, oid, columns),
+        """SELECT ARRAY(SELECT name FROM unnest($columns::text[]) name
+                        WHERE NOT has_column_privilege($role, $table::oid, name, 'SELECT'))""",
+        role=role,
+        table=oid,
+        columns=columns,
     )
     grant = f"GRANT SELECT ({', '.join(map(quote, unreadable))}) ON {quote(schema)}.{quote(name)} TO {quote(role)}"
     return await _missing_usage(db, role, schema) + [grant] * bool(unreadable)

@@ -1,7 +1,7 @@
 """The table of drafts and scheduled posts, from which each is announced when it is published.
 
-Under the default replica identity, publishing a draft looks like any edit, and a date that comes makes no change at
-all. So Fanline remembers the posts that it saw and did not announce.
+Fanline remembers the posts that it saw and did not announce, because no event would reveal their publication. Under
+the default replica identity, publishing a draft looks like any edit, and a date that arrives changes no row.
 """
 
 from collections.abc import Sequence

@@ -9,19 +9,20 @@ from pipeline.stores.postgres.layout import Layout, Relation
 # Every table that holds rows, with each of its usable b-trees. A key is NULL if it is an expression, or if it
 # sorts NULLs so that neither direction of a scan gives Fanline's order.
 _INDEXES = """
-SELECT t.oid, i.indexrelid::regclass::text, pg_get_expr(i.indpred, i.indrelid), ARRAY(
+SELECT t.oid AS table_oid, i.indexrelid::regclass::text AS name, pg_get_expr(i.indpred, i.indrelid) AS predicate, ARRAY(
     SELECT CASE WHEN n = 0 OR i.indoption[n] IN (0, 3) THEN a.attname::text END
     FROM generate_series(0, i.indnkeyatts - 1) n
-    LEFT JOIN pg_attribute a ON a.attrelid = t.oid AND a.attnum = i.indkey[n] ORDER BY n)
+    LEFT JOIN pg_attribute a ON a.attrelid = t.oid AND a.attnum = i.indkey[n] ORDER BY n) AS keys
 FROM pg_class t LEFT JOIN (pg_index i JOIN pg_class c ON c.oid = i.indexrelid JOIN pg_am m ON m.oid = c.relam)
      ON i.indrelid = t.oid AND i.indisvalid AND m.amname = 'btree'
 WHERE t.oid = ANY (coalesce((SELECT array_agg(relid::oid) FROM pg_partition_tree($1::oid) WHERE isleaf), ARRAY[$1]))"""
 
 
 class Need(NamedTuple):
-    """An index serves if its keys begin as one of `starts` does, and it covers every row for which `rule` holds.
+    """An index that some statement needs. `best` lists the columns of the one that Fanline would create.
 
-    One that is not `vital` only serves feed-update events and audiences.
+    An existing index serves if its keys begin as one of `starts` does, and it covers every row for which `rule` holds.
+    One that is not `vital` is needed only for feed-update events and audiences.
     """
 
     name: str
@@ -34,7 +35,7 @@ class Need(NamedTuple):
 
     @property
     def statement(self) -> str:
-        """Postgres cannot index a partitioned table concurrently."""
+        """The CREATE INDEX statement. Postgres cannot index a partitioned table concurrently."""
         manner = "" if self.relation.kind == "p" else " CONCURRENTLY"
         return f"CREATE INDEX{manner} ON {self.relation.sql} ({', '.join(map(quote, self.best))})"
 
@@ -68,18 +69,23 @@ def needs(layout: Layout) -> list[Need]:
 
 
 async def serving_index(db: Database, need: Need) -> str | None:
-    """The name of an index that serves, provided that every partition has one."""
+    """Return the name of an index that meets the need, provided that every partition has one."""
     serving: dict[int, str | None] = {}
-    for table, name, predicate, keys in await db.rows(_INDEXES, need.relation.oid):
+    for index in await db.rows(_INDEXES, need.relation.oid):
+        table, keys, predicate = index["table_oid"], index["keys"], index["predicate"]
         fits = not serving.setdefault(table, None) and any(tuple(keys[: len(each)]) == each for each in need.starts)
         if fits and (predicate is None or await _implies(db, need, predicate)):
-            serving[table] = name
+            serving[table] = index["name"]
     return next(iter(serving.values())) if all(serving.values()) else None
 
 
 async def _implies(db: Database, need: Need, predicate: str) -> bool:
-    """The planner proves it, by planning no scan for rows that meet the rule but not the predicate."""
+    """Return whether the rule implies a partial index's predicate.
+
+    The planner proves that it does by planning no scan for the rows that meet the rule but not the predicate.
+    """
     rows = f"SELECT FROM {need.relation.sql} {need.alias} WHERE {bind(need.rule)} AND NOT ({predicate})"
     async with db.transaction() as connection:
         await connection.execute("SET LOCAL constraint_exclusion = on")
-        return any("One-Time Filter: false" in line[0] for line in await connection.fetch(f"EXPLAIN {rows}"))
+        plan = await connection.fetch(f"EXPLAIN {rows}")
+        return any("One-Time Filter: false" in line["QUERY PLAN"] for line in plan)

@@ -12,7 +12,7 @@ from pipeline.domain.ids import IdCodec
 from pipeline.stores.postgres.database import quote
 
 ALIASES = {"posts": "p", "follows": "f", "users": "u", "blocks": "b", "mutes": "m"}
-WHOLE_ROW = ""  # stands among a rule's columns for the row as one value; no column has this name
+WHOLE_ROW = ""  # listed among a rule's columns if it uses the row as one value; no column has this name
 
 # The arguments with which a mapping is dumped to leave only the keys that decide what is stored.
 STORED_KEYS: dict[str, Any] = {
@@ -32,6 +32,8 @@ class Rule(NamedTuple):
 
 
 class Column(NamedTuple):
+    """A column as the catalogue describes it."""
+
     type: str
     precision: int  # -1 if the type's own
     nullable_with_default: bool
@@ -43,8 +45,9 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True)
 class Relation:
-    """`identity` lists the columns that a change's `before` row truly holds, in every partition.
+    """A table or view as the catalogue describes it. `kind` is its `relkind`.
 
+    `identity` lists the columns that a change's `before` row really holds, in every partition.
     `reads` has the columns that Postgres says each of the mapping's rules reads, by the rule's text.
     """
 
@@ -68,6 +71,8 @@ class Relation:
 
 @dataclass(frozen=True)
 class Layout:
+    """A mapping that has been checked: its tables as they are in Postgres, and the codecs for their ids."""
+
     mapping: Mapping
     posts: Relation
     follows: Relation
@@ -87,7 +92,7 @@ class Layout:
 
     @cached_property
     def watched_post_columns(self) -> tuple[str, ...]:
-        """The columns that decide which windows hold a post, and where. Only these reach Kafka."""
+        """The columns that decide which cached lists hold a post, and where. Only these reach Kafka."""
         posts = self.mapping.posts
         time = [posts.created_at] if self.entries.timed else []
         return self.posts.columns_in(posts.candidate, posts.id, posts.author, *time)
@@ -99,6 +104,7 @@ class Layout:
 
     @cached_property
     def rules(self) -> str:
+        """The digest of the stored rules, which every process of a deployment must share."""
         return rules_digest(self.mapping, self.user_ids.sql_type, self.post_ids.sql_type)
 
 

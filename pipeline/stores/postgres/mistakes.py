@@ -7,7 +7,7 @@ from pipeline.errors import FanlineError, Refused, UsageError
 
 
 class Mistake(NamedTuple):
-    """`check` is its name in `fanline doctor`, and `fixes` are the SQL statements that put it right."""
+    """One thing that is wrong. `check` is its name in `fanline doctor`, and `fixes` are statements that correct it."""
 
     text: str
     check: str = "mapping"

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pipeline.domain.hysteresis import Mode
 from pipeline.domain.ids import Id
 from pipeline.stores.postgres.database import Database, quote
+from pipeline.stores.postgres.statements import ASYNC_COMMIT
 
 
 class ModesInForce(NamedTuple):
@@ -17,6 +18,8 @@ class ModesInForce(NamedTuple):
 
 
 class Modes:
+    """Reads and writes the `modes`, `counted_authors` and `unattributed_unfollows` tables."""
+
     def __init__(self, db: Database, namespace: str, user_type: str) -> None:
         self._db, self._schema, self._user_type = db, quote(namespace), user_type
 
@@ -34,11 +37,11 @@ class Modes:
     async def change_mode(self, author: Id, *, pulled: bool) -> bool:
         """Set an author's mode unless it is pinned, and return whether they are then pulled."""
         await self._db.rows(
-            f"""INSERT INTO {self._schema}.modes (author_id, pulled) VALUES ($1, $2)
-                ON CONFLICT (author_id) DO UPDATE SET pulled = $2, changed_at = clock_timestamp()
-                WHERE NOT modes.pinned AND modes.pulled <> $2""",
-            author,
-            pulled,
+            f"""INSERT INTO {self._schema}.modes (author_id, pulled) VALUES ($author, $pulled)
+                ON CONFLICT (author_id) DO UPDATE SET pulled = $pulled, changed_at = clock_timestamp()
+                WHERE NOT modes.pinned AND modes.pulled <> $pulled""",
+            author=author,
+            pulled=pulled,
         )
         return author in await self.pulled_among([author])
 
@@ -54,7 +57,7 @@ class Modes:
         """Have the `follows` stage report every later change to these authors' followers."""
         await self._db.rows(
             f"""INSERT INTO {self._schema}.counted_authors
-                SELECT unnest($1::{self._user_type}[]) ORDER BY 1 ON CONFLICT DO NOTHING""",
+                SELECT unnest($1::{self._user_type}[]) AS author ORDER BY author ON CONFLICT DO NOTHING""",
             authors,
         )
 
@@ -66,8 +69,5 @@ class Modes:
         return {row["author_id"] for row in await self._db.rows(statement, authors)}
 
     async def add_unattributed_unfollows(self, count: int) -> None:
-        await self._db.rows(
-            f"""UPDATE {self._schema}.unattributed_unfollows SET total = total + $1
-                WHERE set_config('synchronous_commit', 'off', true) IS NOT NULL""",
-            count,
-        )
+        statement = f"UPDATE {self._schema}.unattributed_unfollows SET total = total + $1 WHERE {ASYNC_COMMIT}"
+        await self._db.rows(statement, count)

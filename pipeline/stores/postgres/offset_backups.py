@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from pipeline.stores.postgres.database import Database, quote
+from pipeline.stores.postgres.statements import ASYNC_COMMIT
 
 Partition = tuple[str, int]
 
@@ -27,12 +28,12 @@ class OffsetBackups:
         """Store offsets without waiting for the disk or a standby, since an older one only repeats some work."""
         await self._db.rows(
             f"""INSERT INTO {self._table} (topic, part, position)
-                SELECT * FROM unnest($1::text[], $2::int4[], $3::int8[])
-                WHERE set_config('synchronous_commit', 'off', true) IS NOT NULL ORDER BY 1, 2
+                SELECT * FROM unnest($topics::text[], $partitions::int4[], $offsets::int8[]) _ (topic, part, position)
+                WHERE {ASYNC_COMMIT} ORDER BY topic, part
                 ON CONFLICT (topic, part) DO UPDATE SET position = excluded.position""",
-            [self._prefix + topic for topic, _ in offsets],
-            [number for _, number in offsets],
-            list(offsets.values()),
+            topics=[self._prefix + topic for topic, _ in offsets],
+            partitions=[number for _, number in offsets],
+            offsets=list(offsets.values()),
         )
 
     async def forget(self, topics: Iterable[str]) -> None:

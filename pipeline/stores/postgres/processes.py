@@ -1,4 +1,4 @@
-"""The list of running workers and readers, which each of them keeps itself on."""
+"""The table of running workers and readers, in which each of them registers itself."""
 
 import asyncio
 import os
@@ -15,17 +15,17 @@ from pipeline.config.mapping import Mapping
 from pipeline.errors import FanlineError
 from pipeline.stores.postgres.adoption import as_json
 from pipeline.stores.postgres.database import Database, quote
+from pipeline.stores.postgres.statements import ASYNC_COMMIT
 
 _REPORT_SECONDS = 2  # between two reports of a process
 _GONE_SECONDS = 10  # without a report, after which a process counts as gone
 _TIMEOUT_SECONDS = 1
 
 _IS_RUNNING = f"reported_at > now() - interval '{_GONE_SECONDS} s'"
-_NO_WAIT = "set_config('synchronous_commit', 'off', true) IS NOT NULL"  # for the disk or for a standby
 
 
 class Process(NamedTuple):
-    """`is_behind` means that it has not looked at the rules' functions and types since they last changed."""
+    """A running process. If `is_behind`, it has not checked the rules' functions and types since they last changed."""
 
     kind: str
     host: str
@@ -58,27 +58,32 @@ class Processes:
             await self._db.rows(
                 f"""WITH gone AS (
                         DELETE FROM {table} WHERE id IN (
-                            SELECT id FROM {table} WHERE NOT {_IS_RUNNING} AND id <> $1 FOR UPDATE SKIP LOCKED)
+                            SELECT id FROM {table} WHERE NOT {_IS_RUNNING} AND id <> $id FOR UPDATE SKIP LOCKED)
                     )
                     INSERT INTO {table} (id, kind, host, pid, mapping, checked_at)
-                    SELECT $1, $2, $3, $4, $5, $6 WHERE {_NO_WAIT}
-                    ON CONFLICT (id) DO UPDATE SET kind = $2, checked_at = $6, reported_at = now()""",
-                *(self._id, self._kind, socket.gethostname(), os.getpid(), self._mapping, checked_at),
+                    SELECT $id, $kind, $host, $pid, $mapping, $checked_at WHERE {ASYNC_COMMIT}
+                    ON CONFLICT (id) DO UPDATE SET kind = $kind, checked_at = $checked_at, reported_at = now()""",
+                id=self._id,
+                kind=self._kind,
+                host=socket.gethostname(),
+                pid=os.getpid(),
+                mapping=self._mapping,
+                checked_at=checked_at,
             )
 
     async def leave(self) -> None:
         if self._reported_at is not None:
             self._reported_at = None
             async with _best_effort():
-                await self._db.rows(f"DELETE FROM {self._schema}.processes WHERE id = $1 AND {_NO_WAIT}", self._id)
+                await self._db.rows(f"DELETE FROM {self._schema}.processes WHERE id = $1 AND {ASYNC_COMMIT}", self._id)
 
     async def running(self) -> list[Process]:
         rows = await self._db.rows(
             f"""SELECT kind, host, pid, mapping::text,
-                       EXISTS (SELECT FROM {self._schema}.rule_objects WHERE changed_at > checked_at)
+                       EXISTS (SELECT FROM {self._schema}.rule_objects WHERE changed_at > checked_at) AS is_behind
                 FROM {self._schema}.processes WHERE {_IS_RUNNING} ORDER BY kind, host, pid"""
         )
-        return [Process(kind, host, pid, orjson.loads(text), is_behind) for kind, host, pid, text, is_behind in rows]
+        return [Process(**{**row, "mapping": orjson.loads(row["mapping"])}) for row in rows]
 
 
 @asynccontextmanager

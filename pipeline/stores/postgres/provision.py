@@ -52,7 +52,7 @@ async def _role_of(admin: Database, settings: Settings, url: str) -> grants.Role
 
 
 async def starter_statements(db: Database, settings: Settings) -> list[str]:
-    """For the starter tables that do not exist. One that does is never touched."""
+    """Return the statements that create the starter tables that are missing. One that exists is never touched."""
     statements, made = [], []
     for block in (files(__package__) / "starter.sql").read_text().strip().split("\n\n"):
         table = block.split()[2]
@@ -85,7 +85,7 @@ def own_statements(namespace: str, user_type: str, roles: Roles) -> list[str]:
 
 @contextmanager
 def as_administrator() -> Iterator[None]:
-    """Says what the role needs, if Postgres refuses it something."""
+    """Add what the administrator's role needs to the error, if Postgres refuses it a privilege."""
     try:
         yield
     except Unavailable as error:
@@ -98,7 +98,7 @@ def as_administrator() -> Iterator[None]:
 
 
 async def execute(db: Database, statements: list[str]) -> None:
-    """All or none. It gives way after a few seconds, so that the application never queues behind it for long."""
+    """Run statements in one transaction. It soon gives up on a lock, so the application is not held up long."""
     async with db.transaction() as connection:
         await connection.execute("SET LOCAL lock_timeout = '10s'")
         for statement in statements:
@@ -118,9 +118,11 @@ async def drop_own(db: Database, namespace: str, *, publication: bool) -> None:
 
 
 async def schema_tables(db: Database, namespace: str) -> list[str]:
-    return [row[0] for row in await db.rows("SELECT tablename FROM pg_tables WHERE schemaname = $1", namespace)]
+    return [
+        row["tablename"] for row in await db.rows("SELECT tablename FROM pg_tables WHERE schemaname = $1", namespace)
+    ]
 
 
 async def is_ours(db: Database, namespace: str) -> bool:
-    """Whether `init` made this schema, rather than the application."""
+    """Return whether `init` made this schema, rather than the application."""
     return set(await schema_tables(db, namespace)) >= set(own_schema.FIRST_TABLES)

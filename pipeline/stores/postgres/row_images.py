@@ -35,7 +35,7 @@ _MICROSECOND = timedelta(microseconds=1)
 
 
 def arrives_faithfully(column: Column, *, own_connector: bool) -> bool:
-    """Say whether equal values in two events prove that the column did not change.
+    """Return whether equal values in two events prove that the column did not change.
 
     Postgres sends no generated column. A team's connector may send a default for NULL, or round a `timestamp`.
     """
@@ -60,7 +60,7 @@ def unix_ms(micros: int) -> int:
 
 
 class PostImages:
-    """Answers questions about posts as their events show them."""
+    """Compares the row images in posts' change events with the posts table."""
 
     def __init__(self, db: Database, sql: Fragments) -> None:
         self._db, self._sql, self._columns = FailClosed(db, guards=None), sql, _watched_columns(sql)

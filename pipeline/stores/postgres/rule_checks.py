@@ -53,7 +53,7 @@ async def grant_mistakes(db: Database, found: Inspection) -> list[Mistake]:
 
 
 async def stored_rule_mistakes(db: Database, found: Inspection) -> list[Mistake]:
-    """A rule about what is stored may read only its own row, or its result could change with no event.
+    """Find the stored rules that read more than their own row, and whose result could so change with no event.
 
     Postgres asks the same of an index's predicate, so an index on an empty copy of the table is the test.
     It needs TEMPORARY on the database.
@@ -78,7 +78,7 @@ async def stored_rule_mistakes(db: Database, found: Inspection) -> list[Mistake]
 
 
 async def _check(db: Database, found: Inspection, rule: Rule) -> list[Mistake]:
-    """A rule is tried alone and beside the tables that statements join to it, where a name may be ambiguous."""
+    """Try a rule alone, and then beside the tables that statements join to it, where a name may be ambiguous."""
     if not sqltext.is_balanced(rule.text):
         return [Mistake(f"mapping.{rule.place}: its brackets do not match.")]
     bound = sqltext.bind(rule.text, f"NULL::{found.user_type}")
@@ -93,7 +93,7 @@ async def _check(db: Database, found: Inspection, rule: Rule) -> list[Mistake]:
 
 
 async def _try(db: Database, found: Inspection, rule: Rule, statement: str) -> list[Mistake]:
-    """With `row_security` off, Postgres refuses a rule that reads a table in which it would miss rows."""
+    """Run a rule's statement. With `row_security` off, Postgres refuses one that a policy would filter."""
     async with db.transaction() as connection:
         await connection.execute("SET LOCAL row_security = off")
         try:

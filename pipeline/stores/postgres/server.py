@@ -1,4 +1,4 @@
-"""What the Postgres server and its roles allow: the facts behind `init`'s refusals and `doctor`'s checks."""
+"""What the Postgres server and its roles allow: the facts behind the checks of `init` and `doctor`."""
 
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -17,7 +17,7 @@ ANY_STANDBY = (
 
 
 class Server(NamedTuple):
-    """`wal_limit` is in bytes, and None if a slot may hold any amount."""
+    """The server's settings. `wal_limit` is in bytes, and None if a slot may hold any amount."""
 
     version: int
     database: str
@@ -31,15 +31,19 @@ class Server(NamedTuple):
 
 
 async def describe_server(db: Database) -> Server:
-    rows = await db.rows(
-        """SELECT current_setting('server_version_num')::int / 10000, current_database(), current_user,
-                  current_setting('wal_level'), nullif(pg_size_bytes(current_setting('max_slot_wal_keep_size')), -1),
-                  current_setting('max_replication_slots')::int - (SELECT count(*) FROM pg_replication_slots),
-                  pg_jit_available(), current_setting('default_transaction_isolation') = 'read committed'
-                      AND (SELECT reset_val = 'off' FROM pg_settings WHERE name = 'row_security'),
-                  strpos(current_setting('synchronous_standby_names'), '*') > 0"""
+    (row,) = await db.rows(
+        """SELECT current_setting('server_version_num')::int / 10000 AS version,
+                  current_database() AS database, current_user AS role, current_setting('wal_level') AS wal_level,
+                  nullif(pg_size_bytes(current_setting('max_slot_wal_keep_size')), -1) AS wal_limit,
+                  current_setting('max_replication_slots')::int - (SELECT count(*) FROM pg_replication_slots)
+                      AS free_slots,
+                  pg_jit_available() AS jit,
+                  current_setting('default_transaction_isolation') = 'read committed'
+                      AND (SELECT reset_val = 'off' FROM pg_settings WHERE name = 'row_security')
+                      AS has_required_defaults,
+                  strpos(current_setting('synchronous_standby_names'), '*') > 0 AS any_standby"""
     )
-    return Server(*rows[0])
+    return Server(**row)
 
 
 async def clock(db: Database) -> datetime:
@@ -47,7 +51,7 @@ async def clock(db: Database) -> datetime:
 
 
 async def may_replicate(db: Database, role: str) -> bool:
-    """Amazon RDS grants the right through a role of its own."""
+    """Return whether a role may use replication. Amazon RDS grants that through a role of its own."""
     statement = """
         SELECT r.rolsuper OR r.rolreplication OR EXISTS (
             SELECT FROM pg_roles g WHERE g.rolname = 'rds_replication' AND pg_has_role(r.oid, g.oid, 'MEMBER'))
@@ -56,4 +60,5 @@ async def may_replicate(db: Database, role: str) -> bool:
 
 
 async def hides_rows(db: Database, relation: Relation) -> bool:
+    """Return whether row-level security applies to this connection's reads of the table."""
     return bool(await db.value("SELECT row_security_active($1::oid)", relation.oid))

@@ -9,6 +9,7 @@ from pipeline import metrics
 from pipeline.errors import FanlineError, Refused
 from pipeline.stores.postgres.database import Database, quote
 from pipeline.stores.postgres.own_schema import FORMAT
+from pipeline.stores.postgres.statements import ASYNC_COMMIT
 
 # The epoch is the Unix time in milliseconds at which it last rose, so it rises even across a restore.
 _NEXT_EPOCH = "greatest(epoch + 1, (extract(epoch FROM clock_timestamp()) * 1000)::int8)"
@@ -20,7 +21,7 @@ IS_BEHIND = f"(gap_lsn IS NOT NULL OR now() > greatest(fresh_until, delivered_at
 
 
 def heartbeat_statement(namespace: str) -> str:
-    """It commits locally, so that a stalled standby cannot stall Debezium through it."""
+    """Return the statement that updates the heartbeat. It commits locally, so a standby cannot stall Debezium."""
     return (
         f"UPDATE {quote(namespace)}.heartbeat SET beat_at = now() "
         "WHERE set_config('synchronous_commit', 'local', true) IS NOT NULL"
@@ -28,6 +29,8 @@ def heartbeat_statement(namespace: str) -> str:
 
 
 class State(NamedTuple):
+    """The row of the `state` table. `rules` is the digest of the stored rules."""
+
     format: int
     epoch: int
     epoch_reason: str
@@ -37,6 +40,8 @@ class State(NamedTuple):
 
 
 class StateTable:
+    """Reads and writes the `state` row, on behalf of a process whose stored rules have the digest `rules`."""
+
     def __init__(self, db: Database, namespace: str, rules: str) -> None:
         self._db, self._namespace, self._rules = db, namespace, rules
         self._schema = quote(namespace)
@@ -54,7 +59,7 @@ class StateTable:
         state = State._make(rows[0].get(name) for name in State._fields)  # another format has other columns
         if state.format > FORMAT:
             raise FanlineError(f"a later release set up `{self._namespace}` (format {state.format}). Upgrade.")
-        if state.format < FORMAT:  # waited out, so that new processes can stand by until `init` stops the old
+        if state.format < FORMAT:  # Refused is retried, so new processes can stand by until `init` stops the old
             raise Refused(
                 f"an earlier release set up `{self._namespace}`. Run `fanline init` with this one.", "postgres"
             )
@@ -65,11 +70,11 @@ class StateTable:
             )
         return state
 
-    async def raise_epoch(self, reason: str, condition: str = "true", *args: object) -> bool:
-        """Have every feed rebuilt and every live feed reset, if `condition` (with `args` from $2) holds."""
-        change = f"{RAISE_EPOCH}, gap_epoch = {_NEXT_EPOCH}, epoch_reason = $1"
+    async def raise_epoch(self, reason: str, condition: str = "true", **values: object) -> bool:
+        """Have every feed rebuilt and every live feed reset, if `condition` holds with these parameters."""
+        change = f"{RAISE_EPOCH}, gap_epoch = {_NEXT_EPOCH}, epoch_reason = $reason"
         statement = f"UPDATE {self._schema}.state SET {change} WHERE {condition} RETURNING epoch"
-        return note_epoch(reason, await self._db.value(statement, reason, *args))
+        return note_epoch(reason, await self._db.value(statement, reason=reason, **values))
 
     async def now(self) -> int:
         """Return Postgres's time, in microseconds from 2000."""
@@ -88,9 +93,8 @@ class StateTable:
         await self._set_progress("fresh_until = now() + $1 * interval '1 s'", seconds)
 
     async def _set_progress(self, change: str, value: object) -> None:
-        """It waits for neither the disk nor a standby, since an older figure is always safe."""
-        unhurried = "set_config('synchronous_commit', 'off', true) IS NOT NULL"
-        await self._db.rows(f"UPDATE {self._schema}.state SET {change} WHERE {unhurried}", value)
+        """Update the row without waiting for the disk or a standby, since an older figure is always safe."""
+        await self._db.rows(f"UPDATE {self._schema}.state SET {change} WHERE {ASYNC_COMMIT}", value)
 
     async def beat(self) -> None:
         await self._db.rows(heartbeat_statement(self._namespace))

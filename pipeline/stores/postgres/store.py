@@ -51,7 +51,7 @@ class PostgresStore:
         self.processes = Processes(db, settings.namespace, settings.mapping)
         self._tables_revision = tables_revision
         self._time_type_changed = self._tables_changed = False  # kept until a migration has been followed to its end
-        self._rule_objects: rule_objects.Seen | None = None
+        self._rule_objects: rule_objects.RuleObjects | None = None
         self._checked_at = 0  # Postgres's time when `_rule_objects` was last found to be current
         self._checking = asyncio.Lock()
 
@@ -120,7 +120,7 @@ class PostgresStore:
                 if current == seen.revision:
                     self._checked_at = now
                     return
-            now, found = await rule_objects.look(self.db, layout)
+            now, found = await rule_objects.read(self.db, layout)
             if seen and found.revision != seen.revision:
                 await self._recheck_mapping()
                 await self.db.reconnect()
@@ -128,12 +128,14 @@ class PostgresStore:
             before = seen.versions if seen else recorded
             is_change = before is not None and rule_objects.is_redefined(before, found.versions)
             if is_change:
-                await self.state.raise_epoch("a function or type of the rules changed", "rules = $2", layout.rules)
+                reason = "a function or type of the rules changed"
+                await self.state.raise_epoch(reason, "rules = $rules", rules=layout.rules)
             if recorded is None or set(recorded) != found.versions:
                 await rule_objects.record(self.db, namespace, layout.rules, found.versions, is_change=is_change)
             self._rule_objects, self._checked_at = found, now
 
     async def _follow_tables(self) -> bool:
+        """Replace `queries` if a mapped table has been altered, and return whether it was."""
         if (current := await revision(self.db, self._settings.mapping)) == self._tables_revision:
             return False
         old, new = self.queries.sql, await self._recheck_mapping()

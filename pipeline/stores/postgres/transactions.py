@@ -6,13 +6,13 @@ from collections.abc import Collection
 from pipeline.domain.snapshot import Snapshot
 from pipeline.stores.postgres.database import Database
 
-_LONGEST_PAUSE = 0.1
+_MAX_PAUSE_SECONDS = 0.1
 
 
 async def wait_until_visible(db: Database, state: str, txids: Collection[int | None]) -> int:
-    """None stands for an event that names no transaction: it waits out all that are running now.
+    """Wait until a new snapshot sees these transactions, and return the gap epoch from the table `state`.
 
-    Returns the gap epoch, from the `state` table.
+    None is for an event that names no transaction, and waits for all that are running now.
     """
     known = {txid for txid in txids if txid is not None}
     snapshot, epoch = await _snapshot(db, state)
@@ -21,16 +21,16 @@ async def wait_until_visible(db: Database, state: str, txids: Collection[int | N
     pause = 0.001
     while not snapshot.sees(known):
         await asyncio.sleep(pause)
-        pause = min(pause * 2, _LONGEST_PAUSE)
+        pause = min(pause * 2, _MAX_PAUSE_SECONDS)
         snapshot, epoch = await _snapshot(db, state)
     return epoch
 
 
 async def _snapshot(db: Database, state: str) -> tuple[Snapshot, int]:
-    rows = await db.rows(
-        f"""SELECT pg_snapshot_xmax(s)::text::int8, ARRAY(SELECT pg_snapshot_xip(s)::text::int8),
-                   age(pg_snapshot_xmax(s)::xid), (SELECT gap_epoch FROM {state})
-            FROM pg_current_snapshot() s"""
+    (row,) = await db.rows(
+        f"""SELECT pg_snapshot_xmax(snapshot)::text::int8 AS xmax,
+                   ARRAY(SELECT pg_snapshot_xip(snapshot)::text::int8) AS running,
+                   age(pg_snapshot_xmax(snapshot)::xid) AS age, (SELECT gap_epoch FROM {state}) AS gap_epoch
+            FROM pg_current_snapshot() snapshot"""
     )
-    xmax, running, age, epoch = rows[0]
-    return Snapshot(xmax, frozenset(running), xmax + age), epoch
+    return Snapshot(row["xmax"], frozenset(row["running"]), row["xmax"] + row["age"]), row["gap_epoch"]

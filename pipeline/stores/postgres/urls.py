@@ -63,7 +63,7 @@ _NOT_FOR_ASYNCPG = {
 
 
 class Address(NamedTuple):
-    """`host` is what to connect to: a name, an IP address or a socket's folder. `name` is the server's name."""
+    """One server. `host` is what to connect to (a name, an IP address or a socket's folder), and `name` its name."""
 
     host: str
     port: int

@@ -17,9 +17,9 @@ chain (relid, num) AS (
     SELECT k.confrelid, k.confkey[array_position(k.conkey, num)]
     FROM chain JOIN keys k ON k.conrelid = relid AND num = ANY (k.conkey)
 )
-SELECT format('%s (%I)', relid::regclass, attname),
-       NOT EXISTS (SELECT FROM keys WHERE conrelid = relid AND num = ANY (conkey)),
-       EXISTS (SELECT FROM keys WHERE confrelid = relid AND num = ANY (confkey))
+SELECT format('%s (%I)', relid::regclass, attname) AS name,
+       NOT EXISTS (SELECT FROM keys WHERE conrelid = relid AND num = ANY (conkey)) AS is_end,
+       EXISTS (SELECT FROM keys WHERE confrelid = relid AND num = ANY (confkey)) AS is_referenced
 FROM chain JOIN pg_attribute ON (attrelid, attnum) = (relid, num)"""
 
 _AUTHOR = ("posts.author", "follows.followee")
@@ -27,6 +27,8 @@ _READER = ("follows.follower",)
 
 
 class _Chain(NamedTuple):
+    """The columns that a column's foreign keys lead through, and the one at which they end."""
+
     columns: frozenset[str]
     end: str
 
@@ -56,9 +58,9 @@ async def mixed_ids(db: Database, mapping: Mapping, relations: dict[str, Relatio
         section, key = place.split(".")
         if section in relations:
             rows = await db.rows(_CHAIN, relations[section].oid, getattr(getattr(mapping, section), key))
-            if any(is_referenced for _, _, is_referenced in rows):
-                end = next((name for name, is_end, _ in rows if is_end), rows[-1][0])
-                chains[place] = _Chain(frozenset(row[0] for row in rows), end)
+            if any(row["is_referenced"] for row in rows):
+                end = next((row["name"] for row in rows if row["is_end"]), rows[-1]["name"])
+                chains[place] = _Chain(frozenset(row["name"] for row in rows), end)
 
     mistakes = []
     for places, effect, advice in groups:
