@@ -113,7 +113,7 @@ def _pack(span: Span) -> bytes:
     after, until, split, listed, checkpoint, checkpoint_at, needs_sql = span
     lengths = bytes((needs_sql, len(after), len(until), len(split), len(checkpoint)))
     joined, width = b"".join(listed), len(listed[0]) if listed else 0
-    columns = [joined[column::width] for column in range(width)]
+    columns = [joined[column::width] for column in range(width)] if len(listed) > 1 else listed
     return b"".join([lengths, checkpoint_at.to_bytes(8, signed=True), after, until, split, checkpoint, *columns])
 
 

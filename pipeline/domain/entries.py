@@ -14,6 +14,8 @@ END = b"\xff" * 25  # after every entry
 INFINITY = INTEGERS.max_number
 _FINITE = range(-211_813_488_000_000_000, 9_223_371_331_200_000_000)
 
+_number = int.from_bytes  # bound once, since a page converts dozens of entries
+
 
 def is_time(micros: int) -> bool:
     return micros in _FINITE or micros in (INTEGERS.min_number, INFINITY)
@@ -33,17 +35,17 @@ class EntryCodec:
 
     def from_key(self, key: bytes) -> bytes:
         """Return the entry for a sort key in Postgres's binary form."""
-        return (int.from_bytes(key) ^ self._mask).to_bytes(self.width)
+        return (_number(key) ^ self._mask).to_bytes(self.width)
 
     def post_id(self, entry: bytes) -> Id:
         return self.ids.from_descending(entry[-self.ids.width :])
 
     def time(self, entry: bytes) -> int | None:
-        return INFINITY - int.from_bytes(entry[:8]) if self.timed else None
+        return INFINITY - _number(entry[:8]) if self.timed else None
 
     def post_ids(self, entries: Iterable[bytes]) -> list[Id]:
         build, top, start = self.ids.from_number, self.ids.max_number, -self.ids.width
-        return [build(top - int.from_bytes(entry[start:])) for entry in entries]
+        return [build(top - _number(entry[start:])) for entry in entries]
 
     def sort_values(self, position: bytes) -> tuple[Id, ...]:
         """Return the values of the sort columns at an entry. For START, they are above every row."""

@@ -32,7 +32,7 @@ KINDS = {
 
 
 class Application:
-    """A kind's method returns its statement, and perhaps a second that undoes it."""
+    """Makes up writes. Each kind has a method, which returns a statement and perhaps a second that undoes it."""
 
     def __init__(self, random, db):
         self._random, self._db = random, db
@@ -56,7 +56,7 @@ class Application:
         return [(self._id(), self._author(), now - age) for age in ages]
 
     def overtaking_posts(self, reader):
-        """Two statements for posts by an author whom `reader` follows. The second post is dated before the first."""
+        """Return two statements that post as an author whom `reader` follows. The second post has the earlier date."""
         first, late = self._id(), self._id()
         insert = "INSERT INTO posts (id, author_id, created_at)"
         return (
@@ -128,7 +128,7 @@ class Application:
         return f"UPDATE follows SET {change} WHERE (follower_id, followee_id) = ({reader}, {author})", None
 
     async def crowd(self):
-        """Cross the band, one way or the other, and post."""
+        """Take an author's followers across the push and pull thresholds, one way or the other, and post."""
         author = self._random.choice(AUTHORS[:3])
         large = await self._db.fetchval("SELECT count(*) > 7 FROM follows WHERE followee_id = $1", author)
         change = (_unfollow if large else _follow)(CROWD, author)
@@ -185,7 +185,7 @@ class Application:
         return self._random.choice(READERS)
 
     async def _post(self, condition="true"):
-        """Mostly a recent one, which windows hold."""
+        """Return a post, usually a recent one that cached lists hold."""
         statement = f"SELECT id FROM posts WHERE {condition} ORDER BY created_at > now(), created_at DESC, id"
         posts = [row[0] for row in await self._db.fetch(statement)] or [0]
         return posts[int(self._random.random() ** 4 * len(posts))]

@@ -29,7 +29,7 @@ class Leaked(AssertionError):
 
 @asynccontextmanager
 async def never_wrong(site, user):
-    """The ids added to the yielded list were read beside at most one commit, so before it or after it."""
+    """Check that the ids added to the yielded list were all visible before or after the one commit beside the read."""
     shown = []
     async with site.db.acquire() as connection, connection.transaction(isolation="repeatable_read", readonly=True):
         await connection.execute("SELECT 1")
@@ -42,7 +42,7 @@ async def never_wrong(site, user):
 
 
 async def never_missing(site, user, limit, tally):
-    """A walk counts only if no post fell due, and no mute ended, while it went on."""
+    """Check that a user's pages equal the query. It tries again if a post fell due or a mute ended meanwhile."""
     expected = await site.expected(user)
     while True:
         walked, cursor = [], None

@@ -37,7 +37,7 @@ class Workers:
     async def advance(self):
         assert all(worker.alive for worker in self._site.workers), [worker.log for worker in self._site.workers]
 
-    async def settle(self):
+    async def finish(self):
         await self._site.settle(120)
 
     async def spoil_a_record(self):
@@ -94,7 +94,7 @@ class Stepped:
         await self._capture()
         await self._drain()
 
-    async def settle(self):
+    async def finish(self):
         self._stall_at = set()
         await self._capture()
         await self._catch_up()
@@ -106,11 +106,11 @@ class Stepped:
         await self._catch_up()
 
     async def spoil_a_record(self):
-        """The first lane's chunks are lost, as dead letters, until the round ends."""
+        """Turn the `deliver` stage's chunks into dead letters until the round ends."""
         self._spoiling = True
 
     async def _catch_up(self):
-        """A change of mode goes round through Postgres."""
+        """Process everything, including the changes of mode that come back through Postgres."""
         await self._stages["posts"].do_timed_work()
         await self._drain()
         while await self._postgres.modes.version() != self._modes_captured:
@@ -150,7 +150,7 @@ class Stepped:
             await self._run(name, batch)
 
     async def _run(self, name, batch):
-        """A stage that stalls is replaced, as after a rebalance, and wakes when the rest have caught up."""
+        """Run a batch. A stage that stalls is replaced, as after a rebalance, and wakes at the end of the round."""
         self._stalled.clear()
         task = asyncio.ensure_future(self._process(self._stages[name], batch))
         stalled = asyncio.ensure_future(self._stalled.wait())
@@ -167,7 +167,7 @@ class Stepped:
             await send_dead_letters(handler.name, rejected, self._postgres, self)
 
     async def _replay(self):
-        """Only removals are repeated often: a repeated delivery would fill the holes that are looked for."""
+        """Run some batches again. Few are deliveries, since those would fill the holes that the checks look for."""
         del self._done[:-300]
         removals = [each for each in self._done if each[0] == "cleanup"][-3:]
         for name, batch in [*removals, *self._random.sample(self._done, min(2, len(self._done)))]:

@@ -18,7 +18,7 @@ class Skipped(AssertionError):
 
 
 class RefreshingClient:
-    """It is owed each new post that committed in time and has been in its feed, at one place, ever since."""
+    """A client that must get each new post that committed in time, and has stayed at one place in its feed."""
 
     def __init__(self, site, user, random, tally):
         self._site, self._user, self._random, self._tally = site, user, random, tally
@@ -26,7 +26,7 @@ class RefreshingClient:
         self._existed, self._owed, self._given = set(), set(), Counter()
 
     async def after_a_commit(self):
-        """Note what it is owed, and perhaps read a page. So other commits come between the pages of a refresh."""
+        """Note which posts it must get, and perhaps read one page, so that commits fall between a refresh's pages."""
         query, allowance = _POSTS.format(self._site.name), timedelta(seconds=LATE_COMMIT_SECONDS)
         posts = await self._site.db.fetch(query, self._user, self._since, allowance)
         shown = {(post, date): is_recent for post, date, is_shown, is_recent in posts if is_shown}

@@ -22,7 +22,7 @@ _REFUSED = (asyncpg.IntegrityConstraintViolationError, asyncpg.LockNotAvailableE
 
 
 class Simulation:
-    """`tally` counts what really happened: a write counts only if it changed a row."""
+    """A seeded run on a site. `tally` counts what really happened, so a write counts only if it changed a row."""
 
     def __init__(self, site, seed):
         self.site, self.seed, self.random = site, seed, Random(seed)
@@ -34,7 +34,7 @@ class Simulation:
     @classmethod
     @asynccontextmanager
     async def open(cls, site, seed):
-        """A site without workers is stepped."""
+        """Start a run. If the site has no workers, the stages are stepped in this process."""
         simulation = cls(site, seed)
         async with AsyncExitStack() as stack:
             stack.enter_context(mock.patch.object(refresh, "LATE_COMMIT_SECONDS", LATE_COMMIT_SECONDS))
@@ -49,7 +49,7 @@ class Simulation:
             yield simulation
 
     async def round(self):
-        """The second half undoes much of the first, while stages may still be acting on it."""
+        """Run writes, a fault, more writes and a check. Later writes undo some that stages may still be acting on."""
         try:
             await self._half([])
             await self._pipeline.advance()
@@ -71,7 +71,7 @@ class Simulation:
         await self._writer.execute(self._application.sign_up())
 
     async def _next_write(self, connection):
-        """Kinds are dealt from a shuffled deck, so that a short run meets them all."""
+        """Return the next write. Its kind is dealt from a shuffled deck, so that a short run includes every kind."""
         if not self._deck:
             self._deck = [kind for kind, often in KINDS.items() for _ in range(often)]
             self.random.shuffle(self._deck)
@@ -106,12 +106,12 @@ class Simulation:
         await self._client.after_a_commit()
 
     async def _check(self):
-        """It leaves behind a post that commits after the refreshing client has been given a newer one."""
+        """Check every reader's feed, then commit a post that is older than one the refreshing client already has."""
         first, late = self._application.overtaking_posts(READERS[0])
         await self._execute("overtaking post", first, self._writer)
         await self._client.after_a_commit()
         started = await self.site.db.fetchval("SELECT clock_timestamp()")
-        await self._pipeline.settle()
+        await self._pipeline.finish()
         await self.site.db.execute(
             f"UPDATE {self.site.name}.state SET delivered_at = greatest(delivered_at, $1)", started
         )
@@ -135,7 +135,7 @@ class Simulation:
             self.tally["eviction"] += await self.site.redis.delete(key)
 
     async def _long_transaction(self):
-        """Its posts are dated before, and committed after, other writes."""
+        """Run a transaction whose posts are dated before other writes, and committed after them."""
         async with self.site.db.acquire() as connection:
             transaction = connection.transaction()
             await transaction.start()
@@ -160,7 +160,7 @@ class Simulation:
         self.tally["truncate"] += 1
 
     async def _unless_deadlocked(self, statement):
-        """A worker's query may lock the same tables in another order, and Postgres may cancel either side."""
+        """Run a statement, or return None if it deadlocked with a worker's query that locks tables in another order."""
         with suppress(asyncpg.DeadlockDetectedError):
             return await self.site.db.execute(statement)
         return None

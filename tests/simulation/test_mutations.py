@@ -39,15 +39,15 @@ def rule_2_a_trim_leaves_the_floor(patch):
     edit_lua(patch, "revised(dropped[1], newest)", "revised(dropped[1], '')")
 
 
-def rule_2_a_merge_trusts_the_deepest_window(patch):
-    def merge(windows, *args):
-        floor = max(each.floor for each in windows)
-        return cached_list.merge([cached_list.CachedList(b"", True, 0, floor, each.entries) for each in windows], *args)
+def rule_2_a_merge_trusts_the_deepest_list(patch):
+    def merge(lists, *args):
+        floor = max(each.floor for each in lists)
+        return cached_list.merge([cached_list.CachedList(b"", True, 0, floor, each.entries) for each in lists], *args)
 
     patch.setattr(pager, "merge", merge)
 
 
-def rule_3_a_write_creates_a_window(patch):
+def rule_3_a_write_creates_a_list(patch):
     """With a marker, so that the leak is the only fault."""
     append = "local size = call('RPUSHX'"
     create = "if not marker_of(keys[i]) then call('RPUSH', keys[i], ('B'):rep(25)) end"
@@ -93,8 +93,8 @@ async def site(stack, tmp_path_factory):
     [
         (rule_1_a_removal_believes_its_event, Missing),
         (rule_2_a_trim_leaves_the_floor, Missing),
-        (rule_2_a_merge_trusts_the_deepest_window, Missing),
-        (rule_3_a_write_creates_a_window, Leaked),
+        (rule_2_a_merge_trusts_the_deepest_list, Missing),
+        (rule_3_a_write_creates_a_list, Leaked),
         (rule_4_removal_takes_what_came_back, Missing),
         (rule_5_a_read_trusts_what_is_stored, Wrong),
         (rule_6_a_lost_record_leaves_the_epoch, Missing),

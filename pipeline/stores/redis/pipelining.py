@@ -55,7 +55,7 @@ async def to_cluster(
     async def to_node(node: ClusterNode, mine: list[int]) -> None:
         connection = node.acquire_connection()
         try:
-            with suppress(exceptions.ConnectionError, exceptions.TimeoutError, TimeoutError):
+            with suppress(exceptions.ConnectionError, exceptions.TimeoutError, OSError):
                 if not connection.is_connected:
                     await connection.connect()  # type: ignore[no-untyped-call]
                 answers = await _exchange(connection, [commands[n] for n in mine], claim)
@@ -77,14 +77,14 @@ async def to_cluster(
 
 
 async def _exchange(connection: Connection, commands: Sequence[Command], claim: Claim | None) -> list[Any]:
+    """Send the commands and read their replies. It never reconnects, which could reach a server that is not claimed."""
     replies: list[Any] = []
     if claim:
         await claim(connection)
-        if not connection.is_connected:  # sending would connect anew, perhaps to a server that is not claimed
-            raise exceptions.ConnectionError("the connection was closed")
     try:
-        await connection.send_packed_command(b"".join(map(hiredis.pack_command, commands)), check_health=False)
         async with asyncio.timeout(connection.socket_timeout):
+            # The public method adds a timeout of its own, which costs a task for every round trip.
+            await connection._send_packed_command([b"".join(map(hiredis.pack_command, commands))])
             for _ in commands:
                 try:
                     replies.append(await connection.read_response(timeout=math.inf))

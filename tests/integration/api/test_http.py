@@ -144,10 +144,10 @@ async def test_a_refresh_reaches_all_that_is_newer_however_much_arrived(shared, 
     user = 1400 if name == "cursor" else 1410
     await shared.follow(user, user + 1)
     await shared.post(user + 1, 3)
-    mark = (await get(FEED, user))["newest_cursor"]
+    newest_cursor = (await get(FEED, user))["newest_cursor"]
     arrived = await shared.post(user + 1, 3 * shared.settings.feed_cap)
     await shared.wait()
-    page = first = await get(FEED, user, limit=7, newer_than=mark)
+    page = first = await get(FEED, user, limit=7, newer_than=newest_cursor)
     meanwhile, found = await shared.post(user + 1), ids(page)
     while page["next_cursor"]:
         page = await get(FEED, user, limit=7, **{name: page["next_cursor"]})

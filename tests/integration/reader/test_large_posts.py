@@ -45,13 +45,15 @@ async def read_all(read, first, **options):
 @pytest.mark.parametrize("order", ["newest", "ranked"])
 @pytest.mark.parametrize("is_refresh", [False, True])
 async def test_short_pages_bring_every_post_once(site, order, is_refresh):
-    read, expected, mark = site.reader.read, await site.expected(READER), None
+    read, expected, newest_cursor = site.reader.read, await site.expected(READER), None
     if is_refresh:
         await site.db.execute("UPDATE posts SET deleted_at = now() WHERE author_id = 2 AND body <> 'small'")
-        mark, expected = (await read(READER)).newest_cursor, expected[:-1]
+        newest_cursor, expected = (await read(READER)).newest_cursor, expected[:-1]
         await site.db.execute("UPDATE posts SET deleted_at = NULL WHERE author_id = 2")
         await site.redis.delete(site.key(READER))
-    posts, sizes = await read_all(read, await read(READER, limit=200, order=order, newer_than=mark), order=order)
+    posts, sizes = await read_all(
+        read, await read(READER, limit=200, order=order, newer_than=newest_cursor), order=order
+    )
     assert sorted(posts) == sorted(expected) and max(sizes) < MAX_PAGE_BYTES + SIZE + 1000
 
 

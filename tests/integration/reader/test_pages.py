@@ -120,12 +120,12 @@ async def test_what_hides_a_post_acts_at_once_and_so_does_undoing_it(site, cast)
 async def test_a_refresh_reaches_everything_newer_with_no_gap(site, cast):
     await site.post(cast.ann, 3)
     await site.wait()
-    mark = (await site.reader.read(cast.reader, limit=2)).newest_cursor
-    quiet = await site.reader.read(cast.reader, newer_than=mark)
-    assert (quiet.items, quiet.next_cursor, quiet.newest_cursor) == ([], None, mark)
+    newest_cursor = (await site.reader.read(cast.reader, limit=2)).newest_cursor
+    quiet = await site.reader.read(cast.reader, newer_than=newest_cursor)
+    assert (quiet.items, quiet.next_cursor, quiet.newest_cursor) == ([], None, newest_cursor)
     newer = [post for author in (cast.ann, cast.star, cast.bob) for post in await site.post(author, CAP + 3)]
     await site.settle()
-    page = await site.reader.read(cast.reader, limit=5, newer_than=mark)
+    page = await site.reader.read(cast.reader, limit=5, newer_than=newest_cursor)
     latest = await site.post(cast.ann, 2)
     await site.wait()
     rest = await site.walk(cast.reader, 5, page.next_cursor)

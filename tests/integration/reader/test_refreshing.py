@@ -157,14 +157,16 @@ async def test_the_bound_rises_with_delivery_and_not_with_the_clock(site, client
 @pytest.mark.parametrize("order", ["newest"])
 async def test_cursors_of_0_2_0_and_both_cursors_together(site, client):
     await client.post(3)
-    old_mark = (await client.read(1))[1]  # the first item's position, which was also the `newest_cursor`
-    mark, new = client.newest, (await client.post(5))[::-1]
-    assert await client.read(newer_than=old_mark) == (new, None)
+    old_newest_cursor = (await client.read(1))[1]  # the first item's position, which was also the `newest_cursor`
+    newest_cursor, new = client.newest, (await client.post(5))[::-1]
+    assert await client.read(newer_than=old_newest_cursor) == (new, None)
     below_two = (await client.read(2))[1]
-    pages = await asyncio.gather(*(client.read(cursor=below_two, newer_than=each) for each in (old_mark, mark)))
+    pages = await asyncio.gather(
+        *(client.read(cursor=below_two, newer_than=each) for each in (old_newest_cursor, newest_cursor))
+    )
     assert pages == [(new[2:], None)] * 2
     with pytest.raises(BadInput, match="pass it as `newer_than`"):
-        await client.read(cursor=mark)
+        await client.read(cursor=newest_cursor)
 
 
 @pytest.mark.parametrize("codec", [EntryCodec(ids, timed=timed) for ids in (INTEGERS, UUIDS) for timed in (0, 1)])

@@ -1,4 +1,4 @@
-"""The Lua scripts on a real Redis, against a model: a set of the posts that a window must not lack."""
+"""The Lua scripts on a real Redis, against a model: a set of the posts that a cached list must not lack."""
 
 import secrets
 from random import Random
@@ -32,7 +32,7 @@ class Model:
     def __init__(self, client, cap, seed):
         keys = Keys(client.namespace)
         self.redis, self.key, self.cap, self.random = client.redis, keys.one(KIND, OWNER), cap, Random(seed)
-        self.windows, self.writes = (
+        self.lists, self.writes = (
             CachedLists(client, keys, cap=cap, ttl=600, rules="01020304"),
             CacheWrites(client, keys, cap),
         )
@@ -86,31 +86,31 @@ class Model:
         await self.writes.merge([(KIND, [OWNER], fill_from(sorted(theirs), fill_size(self.cap), None))])
 
     async def build(self):
-        (seen,) = await self.windows.timelines([OWNER])
-        for token in (await self.windows.begin(KIND, {OWNER: seen})).values():
+        (seen,) = await self.lists.timelines([OWNER])
+        for token in (await self.lists.begin(KIND, {OWNER: seen})).values():
             built = Built(fill_from(sorted(self.truth), fill_size(self.cap), None), epoch=7)
             await self.meanwhile()
-            await self.windows.seal(KIND, OWNER, token, built)
+            await self.lists.seal(KIND, OWNER, token, built)
 
     async def evict(self):
         await self.redis.delete(self.key)
         self.truth = set(sorted(self.truth)[-self.random.randrange(1, self.cap) :])
 
     async def check(self):
-        last, (window,) = self.last, await self.windows.timelines([OWNER])
-        self.last = window
-        if window is None:
+        last, (cached,) = self.last, await self.lists.timelines([OWNER])
+        self.last = cached
+        if cached is None:
             assert not await self.redis.exists(self.key)
             return
         assert await self.redis.llen(self.key) <= self.cap and await self.redis.ttl(self.key) > 0
-        assert last is None or last.token != window.token or window.floor <= last.floor
-        if window.complete:
-            assert {entry for entry in self.truth if entry < window.floor} <= set(window.entries)
-            self.floors.add(window.floor)
+        assert last is None or last.token != cached.token or cached.floor <= last.floor
+        if cached.complete:
+            assert {entry for entry in self.truth if entry < cached.floor} <= set(cached.entries)
+            self.floors.add(cached.floor)
 
 
 @pytest.mark.parametrize("cap", [8, 9, 16, 128])
-async def test_a_window_holds_everything_above_its_floor_within_its_cap(client, cap):
+async def test_a_list_holds_everything_above_its_floor_within_its_cap(client, cap):
     model = Model(client, cap, seed=cap)
     for _ in range(700):
         await model.step()
@@ -128,25 +128,25 @@ async def test_a_removal_whose_replies_were_lost_takes_only_what_is_gone(client,
         asked.extend(marked)
         return {(OWNER, b"kept")}
 
-    await model.windows.begin(KIND, {OWNER: None})
+    await model.lists.begin(KIND, {OWNER: None})
     for entry in (b"kept", b"gone"):
         await model.add(entry)
     monkeypatch.setattr(client, "run", twice)
     await model.writes.remove(KIND, [([OWNER], [b"kept", b"gone", b"none"])], still_held)
     assert asked == [(OWNER, b"kept"), (OWNER, b"gone")]
-    assert (await model.windows.timelines([OWNER]))[0].entries == [b"kept"]
+    assert (await model.lists.timelines([OWNER]))[0].entries == [b"kept"]
 
 
 @pytest.mark.parametrize("order", ["repeated", "backdated"])
 async def test_repeats_and_old_posts_do_not_push_the_newest_out(client, order):
     model = Model(client, 16, seed=0)
     entries = [number.to_bytes(16) for number in range(100)]
-    await model.windows.begin(KIND, {OWNER: None})
+    await model.lists.begin(KIND, {OWNER: None})
     for entry in entries[12::-1]:
         await model.add(entry)
     for entry in entries[:13] * 5 if order == "repeated" else entries[13:]:
         await model.writes.push([Addition(KIND, [OWNER], entry, is_new=order == "backdated")])
-    assert (await model.windows.timelines([OWNER]))[0].entries[:13] == entries[:13]
+    assert (await model.lists.timelines([OWNER]))[0].entries[:13] == entries[:13]
 
 
 @pytest.mark.parametrize("count", [3, 40])
@@ -160,11 +160,11 @@ async def test_a_removal_spares_a_copy_that_came_after_its_look(client, count):
         await append(entries[1])
         return set()
 
-    await model.windows.begin(KIND, {OWNER: None})
+    await model.lists.begin(KIND, {OWNER: None})
     for entry in entries * 2:
         await append(entry)
     await model.writes.remove(KIND, [([OWNER], entries[1:])], none_held_but_one_returns)
-    assert (await model.windows.timelines([OWNER]))[0].entries == entries[:2]
+    assert (await model.lists.timelines([OWNER]))[0].entries == entries[:2]
 
 
 @pytest.mark.parametrize("width", [8, 16, 24])
@@ -175,5 +175,5 @@ async def test_a_list_that_lost_its_marker_stops_no_worker_and_is_not_served(cli
     for pushed, copied in zip(entries[16::2], entries[17::2], strict=True):
         assert await model.writes.push([Addition(KIND, [OWNER], pushed, is_new=True)]) == [[OWNER]]
         await model.writes.merge([(KIND, [OWNER], Fill([copied], END, None))])
-    assert await model.windows.timelines([OWNER]) == [None]
-    assert await model.windows.begin(KIND, {OWNER: None})
+    assert await model.lists.timelines([OWNER]) == [None]
+    assert await model.lists.begin(KIND, {OWNER: None})

@@ -1,6 +1,7 @@
 """Redis's errors by reaction, and processes that disagree about which server is the primary."""
 
 import asyncio
+import socket
 from contextlib import ExitStack, contextmanager
 from urllib.parse import urlsplit
 
@@ -170,3 +171,10 @@ async def test_the_primaries_of_a_cluster_do_not_displace_each_other(new_site, t
             assert len(await site.db.fetchval(f"SELECT replids FROM {site.name}.redis_claim")) == 3
         finally:
             await site.close()
+
+
+async def test_init_succeeds_while_redis_is_down(site):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        result = await site.fanline("init", FANLINE_REDIS_URL=url(closed.getsockname()[1]))
+    assert (result.code, "Until Redis answers" in result.out + result.err) == (0, True)

@@ -98,11 +98,11 @@ POSITIONS = st.integers(0, 40).map(lambda number: bytes([number]))
     st.integers(1, 12),
 )
 def test_a_merge_is_a_prefix_of_the_truth_and_stops_only_at_a_floor(sources, after, until, count):
-    windows = [
+    lists = [
         CachedList(b"", True, 1, floor, sorted(each for each in posts if each < floor)) for posts, floor in sources
     ]
     truth = sorted({each for posts, _ in sources for each in posts if after < each < until})
     floor = min(floor for _, floor in sources)
-    merged, no_more = merge(windows, after, until, count)
+    merged, no_more = merge(lists, after, until, count)
     assert merged == [each for each in truth if each < floor][:count]
     assert no_more == (floor >= until and merged == truth)

@@ -6,20 +6,20 @@ from pipeline.errors import BadInput
 from pipeline.reader.live.resume_tokens import ResumeToken, decode, encode
 
 numbers = st.integers(0, 2**63 - 1)
-marks = st.builds(ResumeToken, st.integers(-1, 2**32), st.lists(numbers, max_size=20).map(tuple), numbers)
+tokens = st.builds(ResumeToken, st.integers(-1, 2**32), st.lists(numbers, max_size=20).map(tuple), numbers)
 
 
-@given(marks)
-def test_an_event_id_comes_back_as_it_was(mark):
-    assert decode(encode(mark)) == mark
+@given(tokens)
+def test_an_event_id_comes_back_as_it_was(token):
+    assert decode(encode(token)) == token
 
 
-@given(marks, st.integers(0), st.characters())
-def test_a_damaged_event_id_is_refused(mark, place, character):
-    text = encode(mark)
-    place %= len(text)
+@given(tokens, st.integers(0), st.characters())
+def test_a_damaged_event_id_is_refused(token, index, character):
+    text = encode(token)
+    index %= len(text)
     with pytest.raises(BadInput):
-        decode(text[:place] + character * (character != text[place]) + text[place + 1 :])
+        decode(text[:index] + character * (character != text[index]) + text[index + 1 :])
 
 
 def test_an_event_id_of_the_first_version_precedes_every_gap():
