@@ -186,7 +186,7 @@ async def test_a_stream_waits_out_a_failing_database(crowd, monkeypatch):
 async def test_a_stream_follows_partitions_that_are_added(crowd, monkeypatch):
     options = tail.client_options(crowd.settings) | {"metadata_max_age_ms": 100}
     monkeypatch.setattr(tail, "client_options", lambda settings: options)
-    monkeypatch.setattr(tail, "_LOOK_AROUND_MS", 100)
+    monkeypatch.setattr(tail, "_POLL_MS", 100)
 
     async def reaches_a_new_partition():
         await crowd.produce("feed-updates", (b"3", b""))
