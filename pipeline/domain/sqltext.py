@@ -6,8 +6,17 @@ Strings and comments are recognised, so that their contents are never taken for 
 import re
 import string
 
+
+def _block_comment(depth: int) -> str:
+    """Return a pattern for a block comment. In Postgres they nest, and this allows `depth` levels."""
+    inner = f"|{_block_comment(depth - 1)}" if depth > 1 else ""
+    return rf"/\*(?:(?!/\*|\*/).{inner})*+\*/"
+
+
+COMMENT = rf"--[^\n\r]*|{_block_comment(16)}"
+
 _NAME_TOKEN = re.compile(
-    r"""(?P<text> --[^\n]* | /\*.*?\*/ | [eE]'(?:[^'\\]|\\.|'')*' | '(?:[^']|'')*'
+    rf"""(?P<text> {COMMENT} | [eE]'(?:[^'\\]|\\.|'')*' | '(?:[^']|'')*'
                 | \$(?P<tag>\w*)\$.*?\$(?P=tag)\$ | :: )
       | (?P<me> :me\b )
       | (?: "(?P<quoted> (?:[^"]|"")+ )" | (?P<word> [^\W\d][\w$]* ) ) (?P<dot> \s*\.(?!\s*\*) )?
@@ -19,7 +28,7 @@ _QUOTED = re.compile(r'(?=(?<!")"((?:[^"]|""){1,63})")')
 _FOLD = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)  # Postgres folds no other letters
 
 _CONDITION_TOKEN = re.compile(
-    r"""(?P<comment> --[^\n]* | /\*.*?\*/ )
+    rf"""(?P<comment> {COMMENT} )
       | (?P<literal> [eE]'(?:[^'\\]|\\.|'')*' | '(?:[^']|'')*' | \$(?P<tag>\w*)\$.*?\$(?P=tag)\$ | -?\d+(?:\.\d+)?
                    | (?<!:):me\b | now\s*\(\s*\) )
       | (?P<name> (?:"(?:[^"]|"")+" | [^\W\d][\w$]*) (?:\s*\.\s*(?:"(?:[^"]|"")+" | [^\W\d][\w$]*))* )

@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import NewType, ParamSpec, cast
 
+from pipeline.domain.sqltext import COMMENT
+
 P = ParamSpec("P")
 
 Statement = NewType("Statement", str)
@@ -23,14 +25,13 @@ STATEMENTS: list[Callable[..., str]] = []
 
 # A parameter, or any text in which Postgres would not take a `$` for the start of one.
 _TOKEN = re.compile(
-    r"""--[^\n\r]* | (?P<comment> /\* )
+    rf"""{COMMENT}
       | [eE](?: '(?:[^'\\]|\\.)*' (?: (?:\s|--[^\n]*\n)* (?=') )? )+ | '[^']*' | "[^"]*"
       | \$(?P<tag> (?:[A-Za-z_\x80-\U0010ffff][\w\x80-\U0010ffff]*)? )\$ .*? \$(?P=tag)\$
       | [A-Za-z_\x80-\U0010ffff][\w$\x80-\U0010ffff]*
       | \$(?P<parameter> [a-z_]+ )""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
-_COMMENT_EDGE = re.compile(r"/\*|\*/")
 
 
 def statement(build: Callable[P, str]) -> Callable[P, Statement]:
@@ -79,20 +80,9 @@ def number_parameters(sql: str) -> tuple[str, Mapping[str, int]]:
     Strings, quoted names and comments are left alone, so nothing in a user's rule is taken for a parameter.
     """
     numbers: dict[str, int] = {}
-    pieces, copied, position = [], 0, 0
-    while token := _TOKEN.search(sql, position):
-        position = _comment_end(sql, token.start()) if token["comment"] else token.end()
-        if name := token["parameter"]:
-            pieces += [sql[copied : token.start()], f"${numbers.setdefault(name, len(numbers) + 1)}"]
-            copied = position
-    return "".join([*pieces, sql[copied:]]), numbers
 
+    def number(token: re.Match[str]) -> str:
+        name = token["parameter"]
+        return f"${numbers.setdefault(name, len(numbers) + 1)}" if name else token[0]
 
-def _comment_end(sql: str, start: int) -> int:
-    """Return the position after a block comment. In Postgres they nest."""
-    depth = 0
-    for edge in _COMMENT_EDGE.finditer(sql, start):
-        depth += 1 if edge[0] == "/*" else -1
-        if not depth:
-            return edge.end()
-    return len(sql)
+    return _TOKEN.sub(number, sql), numbers

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pipeline.domain.sqltext import cannot_raise, conjuncts
+from pipeline.domain.sqltext import bind, cannot_raise, conjuncts, is_balanced
 
 
 @pytest.mark.parametrize(
@@ -32,3 +32,10 @@ def test_comparisons_cannot_raise(rule):
 )
 def test_casts_calls_operators_and_subqueries_can_raise(rule):
     assert not cannot_raise(rule)
+
+
+def test_a_nested_comment_hides_what_it_holds():
+    comment = "/* a /* b */ it's ) AND :me */"
+    assert is_balanced(f"{comment} p.id = :me")
+    assert bind(f"{comment} p.id = :me", "1") == f"({comment} p.id = (1)\n)"
+    assert conjuncts(f"a {comment} AND b") == [f"a {comment} ", " b"]
