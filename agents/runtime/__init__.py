@@ -3,7 +3,7 @@
 app.py          `StageApp`, the Faust app in which an agent is declared
 stream.py       `BatchStream`, which gives the agent its batches, and retries or dead-letters what fails
 consumer.py     the commit protocol
-supervisor.py   builds an app anew when it fails or stalls
+supervisor.py   builds an app anew when Faust crashes or its consumer stalls
 process.py      one worker process: its apps, its periodic checks and its probes
 workarounds.py  every workaround for Faust, and every use of its internals
 """

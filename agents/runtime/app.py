@@ -63,7 +63,7 @@ class StageApp(PatchedApp):
         )
         self.sender = Producer(self.settings)
         self.input_topics: frozenset[str] = frozenset()
-        self.failure: Exception | None = None
+        self.fatal_error: Exception | None = None
         self._timers: list[tuple[float, TimerFunction]] = []
         self._rebalance_callbacks: list[Callable[[], None]] = []
 
@@ -118,16 +118,16 @@ class StageApp(PatchedApp):
             await self.sender.close()
 
     def is_paused(self) -> bool:
-        return self.failure is not None or self.stage.is_among(self._shared.paused)
+        return self.fatal_error is not None or self.stage.is_among(self._shared.paused)
 
     def priority(self) -> AbstractContextManager[None]:
         """Return the context in which a batch runs, as urgent work or yielding to it."""
         urgent_work = self._shared.urgent_work
         return urgent_work.running() if self.stage.priority is Priority.URGENT else urgent_work.yielding()
 
-    def fail(self, error: Exception) -> None:
+    def stop_process(self, error: Exception) -> None:
         """Take no more work, and have the supervisor stop the process with this error."""
-        self.failure = self.failure or error
+        self.fatal_error = self.fatal_error or error
 
     def notify_rebalance(self) -> None:
         for callback in self._rebalance_callbacks:
@@ -153,4 +153,4 @@ class StageApp(PatchedApp):
                         retries = Retries(self.stage.name, self.postgres)
                         await asyncio.sleep(_BUSY_TIMER_SECONDS if has_more else interval)
         except Exception as error:
-            self.fail(error)
+            self.stop_process(error)

@@ -242,7 +242,9 @@ class BatchConsumer(ConsumerAdapter):
 
 def _offset_to_resume(start: int, end: int, invalid_offset: int | None, backup: int | None) -> tuple[int, bool]:
     """Return where to go on in a partition, and whether records may have been lost."""
-    if invalid_offset is not None:  # if it is past the end, Kafka lost the newest records and the rest have been read
+    # An offset before the start has expired, so all that remains is unread. One past the end means that Kafka lost
+    # its newest records, so all that remains has been read.
+    if invalid_offset is not None:
         return (end if invalid_offset > start else start), True
     if backup is not None:  # the group was deleted or expired, or the topic was created anew
         return (backup if start <= backup <= end else start), True

@@ -26,8 +26,8 @@ AgentFunction = Callable[["BatchStream"], Awaitable[None]]
 class BatchStream(faust.Stream):  # type: ignore[misc]
     """A Faust stream whose events are whole batches of records.
 
-    As with any Faust stream, the agent acknowledges what it was given by asking for more, and an agent that raises an
-    error is started again. Unlike with Faust's own, what it failed on is then given to it again.
+    As with any Faust stream, the agent acknowledges what it was given by asking for more. Unlike with Faust's own, an
+    error never acknowledges anything: the agent is started again on the same records, or the process stops.
     """
 
     app: "StageApp"
@@ -82,7 +82,7 @@ class BatchStream(faust.Stream):  # type: ignore[misc]
             if self._current:
                 first = self._current[0].records[0]
                 error.add_note(f"In the batch from {first.topic} partition {first.partition} offset {first.offset}.")
-            self.app.fail(error)
+            self.app.stop_process(error)
         finally:
             if self._current:
                 self.app.consumer.abandon(self._current[0])

@@ -1,4 +1,4 @@
-"""Keeping one stage's Faust app running, by building it anew whenever it crashes or stalls."""
+"""Keeping one stage's Faust app running, by building it anew whenever Faust crashes or its consumer stalls."""
 
 import asyncio
 import time
@@ -41,16 +41,16 @@ class Supervisor:
             if self._stage.is_built_in and app.input_topics != set(lane_of(self._stage, app.settings).topics):
                 raise InternalError(f"the agent of `{self._stage.name}` reads other topics than the topology lists.")
             await self._watch(app, stopping)
-            if app.failure:
-                raise app.failure
+            if app.fatal_error:
+                raise app.fatal_error
             await within(1, stopping.wait())
 
     async def _watch(self, app: StageApp, stopping: asyncio.Event) -> None:
-        """Run the app, and return once it has failed, crashed, stalled or been asked to stop."""
+        """Run the app, and return once its agent has a fatal error, or it has crashed, stalled or been stopped."""
         running = asyncio.ensure_future(app.run())
         self._app, self._progressed_at = app, time.monotonic()
         try:
-            while not (stopping.is_set() or app.failure):
+            while not (stopping.is_set() or app.fatal_error):
                 if app.has_joined and app.consumer.kafka.has_coordinator:
                     self._progressed_at = max(self._progressed_at, app.consumer.progressed_at)
                 error = app.crash_reason or (running.done() and running.exception())
