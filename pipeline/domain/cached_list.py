@@ -1,6 +1,9 @@
 """A feed or timeline as Redis caches it, and the merge of several into a page.
 
 A cached list holds only the newest posts. Its floor says how far back it is complete.
+
+Entries and floors are bytes that sort newest first. So "higher", "above", "newer" and "smaller" all mean the same:
+the highest floor is `min()` of the floors, and an entry is above a floor if `entry < floor`.
 """
 
 from bisect import bisect_left, bisect_right
@@ -74,7 +77,7 @@ def merge(lists: Sequence[CachedList], after: bytes, until: bytes, count: int) -
 
     The result stops at the highest of the lists' floors, since below it some list may lack entries.
     """
-    floor = min([cached.floor for cached in lists])
+    floor = min([cached.floor for cached in lists])  # the highest, since newer entries are smaller bytes
     bound = min(floor, until)
     if len(lists) == 1:
         entries = lists[0].entries
@@ -104,6 +107,6 @@ def is_trusted(cached: CachedList | None, epoch: int) -> bool:
 
 
 def holes(cached: CachedList, entries: list[bytes]) -> list[bytes]:
-    """Return those of `entries` that the list should hold, being above its floor, and does not."""
+    """Return those of `entries` that the list should hold, being newer (smaller) than its floor, and does not."""
     held = set(cached.entries)
     return [entry for entry in entries if entry < cached.floor and entry not in held]

@@ -1,4 +1,8 @@
-"""Reading feeds from Python. This package imports neither Faust nor a Kafka client."""
+"""Reading feeds from Python.
+
+Importing this package loads neither Faust nor a Kafka client. Only its subpackage `live`, which the HTTP server imports
+for live feeds, uses Kafka.
+"""
 
 from pipeline.config.loading import load_settings
 from pipeline.config.settings import Settings

@@ -26,7 +26,7 @@ from pipeline.reader.ranking.scoring import Scorer, default_scorer, load_scorer
 from pipeline.reader.ranking.suggestions import Suggestions
 from pipeline.retry import warn_throttled
 from pipeline.stores.cache import Cache
-from pipeline.stores.postgres.hydration import MAX_PAGE_BYTES, Hydration
+from pipeline.stores.postgres.hydration import MAX_PAGE_BYTES, HydrationQueries
 from pipeline.stores.postgres.store import PostgresStore
 
 Order = Literal["newest", "ranked"]
@@ -66,7 +66,7 @@ class FeedReader:
         try:
             self._prepare_statements()
             await self._suggestions.check()
-            state = await self._hydrators[True].hydration.state()
+            state = await self._hydrators[True].queries.state()
         except BaseException:
             await self._close()
             raise
@@ -169,7 +169,7 @@ class FeedReader:
     def _prepare_statements(self) -> None:
         """Make the parts whose SQL depends on the application's tables. This runs again after a migration."""
         for ids_only in (False, True):
-            hydration = Hydration(self.postgres.db, self.postgres.queries.sql, ids_only=ids_only)
+            hydration = HydrationQueries(self.postgres.db, self.postgres.queries.sql, ids_only=ids_only)
             self._hydrators[ids_only] = Hydrator(hydration, self._unbatched)
         self._default_scorer = default_scorer(self.settings, self.postgres.queries.layout)
         self._suggestions = Suggestions(
@@ -189,7 +189,7 @@ class FeedReader:
             try:
                 if await self.postgres.follow_migrations():
                     self._prepare_statements()
-                delivered_until = (await self._hydrators[True].hydration.state()).delivered_until
+                delivered_until = (await self._hydrators[True].queries.state()).delivered_until
             except FanlineError as error:
                 warn_throttled("could not follow the tables", error=str(error))
 

@@ -9,7 +9,7 @@ from pipeline.errors import BadData, Unavailable
 from pipeline.reader.batcher import Batcher
 from pipeline.reader.budget import Budget
 from pipeline.stores.postgres.errors import sqlstate
-from pipeline.stores.postgres.hydration import Hydrated, Hydration, Wanted
+from pipeline.stores.postgres.hydration import Hydrated, HydrationQueries, HydrationRequest
 
 BATCHES_AT_ONCE = 2
 UNBATCHED_AT_ONCE = 3
@@ -34,32 +34,32 @@ class Hydrator:
     slots. A user whose request was slow stays out of batches until one of theirs is quick again.
     """
 
-    def __init__(self, hydration: Hydration, unbatched: Budget) -> None:
-        self.hydration, self._unbatched = hydration, unbatched
-        self._batcher = Batcher(self._batch, BATCHES_AT_ONCE, lambda wanted: len(wanted.posts) / _MAX_BATCH_POSTS)
+    def __init__(self, queries: HydrationQueries, unbatched: Budget) -> None:
+        self.queries, self._unbatched = queries, unbatched
+        self._batcher = Batcher(self._batch, BATCHES_AT_ONCE, lambda request: len(request.posts) / _MAX_BATCH_POSTS)
         self._slow_users: dict[Id, None] = {}  # oldest first
         self._median = _SLOW_SECONDS / _SLOW_FACTOR
 
-    async def hydrate(self, wanted: Wanted) -> Hydrated:
-        if wanted.user not in self._slow_users and (hydrated := await self._batcher.submit(wanted, wanted.user)):
+    async def hydrate(self, request: HydrationRequest) -> Hydrated:
+        if request.user not in self._slow_users and (hydrated := await self._batcher.submit(request, request.user)):
             return hydrated
-        async with self._unbatched.slot(_UNBATCHED_WAIT, wanted.user):
+        async with self._unbatched.slot(_UNBATCHED_WAIT, request.user):
             started = time.monotonic()
-            hydrated = await self.hydration.single(wanted)
+            hydrated = await self.queries.single(request)
         if time.monotonic() - started < self._slow_after:
-            self._slow_users.pop(wanted.user, None)
+            self._slow_users.pop(request.user, None)
         return hydrated
 
     @property
     def _slow_after(self) -> float:
         return max(_SLOW_SECONDS, _SLOW_FACTOR * self._median)
 
-    async def _batch(self, requests: Sequence[Wanted]) -> Sequence[Hydrated | None]:
+    async def _batch(self, requests: Sequence[HydrationRequest]) -> Sequence[Hydrated | None]:
         """Run one batch. A result of None means that the request must run by itself."""
         started, slow_after = time.monotonic(), self._slow_after
         try:
             async with asyncio.timeout(_GIVE_UP_FACTOR * slow_after):
-                results = await self.hydration(requests)
+                results = await self.queries.batch(requests)
         except (TimeoutError, BadData, Unavailable) as error:
             if isinstance(error, Unavailable) and sqlstate(error) != _STATEMENT_TIMEOUT:
                 raise

@@ -50,16 +50,17 @@ class ListLoader:
         self._avoid_until = 0.0
         self.rules_match = True  # false while other stored rules are in force, when no list is trusted or built
 
-    async def load(self, user: Id, *, wanted: int, epoch: int = 0) -> Loaded:
+    async def load(self, user: Id, *, page_size: int | None, epoch: int = 0) -> Loaded:
         """Return a user's lists.
 
-        Those from before `epoch` are rebuilt first, and so is a thin feed that has `wanted` entries or fewer.
+        Those from before `epoch` are rebuilt first. If `page_size` is given, so is a thin feed that has no more entries
+        than that. A feed is thin when removals have left it under half its cap, though Postgres has older posts for it.
         """
         started = time.monotonic()
         if started < self._avoid_until or not self.rules_match:
             return NO_LISTS
         try:
-            return await self._load(user, wanted, epoch)
+            return await self._load(user, page_size, epoch)
         except Overloaded:
             raise
         except NoRoom:  # Redis still serves every feed that it holds
@@ -77,11 +78,11 @@ class ListLoader:
                 if feed.cached.floor <= position and feed.cached.can_deepen(self._lists.cap):
                     await self._build(user, feed, 0, SHORT_WAIT, deep=True)
 
-    async def _load(self, user: Id, wanted: int, epoch: int) -> Loaded:
+    async def _load(self, user: Id, page_size: int | None, epoch: int) -> Loaded:
         feed, rebuilt = await self._feeds.submit(user, owner=user), False
         if feed is None or not feed.cached.complete:
             feed, rebuilt = await self._build(user, feed, epoch, NORMAL_WAIT), True
-        elif feed.cached.epoch < epoch or (len(feed.cached.entries) <= wanted and self._is_thin(feed)):
+        elif feed.cached.epoch < epoch or self._is_too_thin(feed.cached, page_size):
             with suppress(Overloaded):
                 feed, rebuilt = await self._build(user, feed, epoch, SHORT_WAIT), True
         if feed is None or not feed.cached.complete or len(feed.pulled) > MAX_PULLED:
@@ -90,8 +91,8 @@ class ListLoader:
         timelines = await self._timelines.get(feed.pulled, epoch) if feed.pulled else []
         return Loaded([feed.cached, *timelines], rebuilt)
 
-    def _is_thin(self, feed: Feed) -> bool:
-        return feed.cached.is_thin(self._lists.cap)
+    def _is_too_thin(self, feed: CachedList, page_size: int | None) -> bool:
+        return page_size is not None and len(feed.entries) <= page_size and feed.is_thin(self._lists.cap)
 
     async def _build(
         self, user: Id, seen: Feed | None, epoch: int, timeout: float, *, deep: bool = False

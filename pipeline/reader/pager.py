@@ -6,6 +6,12 @@
    the scan goes back to step 2.
 4. Hydration also returns the epoch. If a list turns out to be older, `Pager` has it rebuilt and scans again.
 5. A page at the top of the feed gets the cursor for the next refresh.
+
+Much of this file serves only a refresh, whose span may list entries that the client has been given or promised. A first
+page lists none. It skips `_promise_later_pages`, the third scan in `_scan`, and all of `_next_entries` but its call to
+`_entries_between`.
+
+Entries sort newest first, so a position that is higher in the feed, or "above" another, is newer and has smaller bytes.
 """
 
 from __future__ import annotations
@@ -27,7 +33,7 @@ from pipeline.reader.budget import NORMAL_WAIT, Budget, ByteBudget
 from pipeline.reader.hydrator import Hydrator
 from pipeline.reader.lists import NO_LISTS, ListLoader
 from pipeline.reader.page import Source
-from pipeline.stores.postgres.hydration import MAX_PAGE_BYTES, PipelineState, Wanted
+from pipeline.stores.postgres.hydration import MAX_PAGE_BYTES, HydrationRequest, PipelineState
 from pipeline.stores.postgres.store import PostgresStore
 from pipeline.stores.redis.cached_lists import CachedLists
 
@@ -94,13 +100,13 @@ class Pager:
         is_first_page = at_top and span.until == END
         hint = self._hints.get(user, _NO_HINT) if is_first_page else _NO_HINT
         skip_cache = span.needs_sql or (time.monotonic() < hint.skip_cache_until and limit > hint.max_cached_limit)
-        wanted = limit if at_top else -1
+        page_size = limit if at_top else None  # only a page at the top has a thin feed rebuilt
 
-        lists, rebuilt = NO_LISTS if skip_cache else await self._loader.load(user, wanted=wanted)
+        lists, rebuilt = NO_LISTS if skip_cache else await self._loader.load(user, page_size=page_size)
         scan = await self._scan_once(request, lists, hint)
         if scan.is_outdated:
             scan.found.clear()  # frees the items during the rebuild
-            lists, rebuilt_now = await self._loader.load(user, wanted=wanted, epoch=scan.state.epoch)
+            lists, rebuilt_now = await self._loader.load(user, page_size=page_size, epoch=scan.state.epoch)
             rebuilt |= rebuilt_now
             scan = await self._scan_once(request, lists, hint)
         if scan.is_outdated and span.split != START:
@@ -131,7 +137,8 @@ class Pager:
         user = scan.request.user
         if scan.hidden_in_cache < self._cap // 2:
             return
-        if min(scan.lists, key=lambda cached: cached.floor).can_deepen(self._cap):
+        first_to_end = min(scan.lists, key=lambda cached: cached.floor)  # the smallest floor is the highest
+        if first_to_end.can_deepen(self._cap):
             await self._loader.deepen(user, scan.rest.after if scan.rest else END)
         else:
             self._save_hint(user, _Hint(0, time.monotonic() + _SKIP_CACHE_SECONDS, scan.found_in_cache))
@@ -163,7 +170,7 @@ class Pager:
 
     async def _promise_later_pages(self, scan: FeedScan, rest: Span, bound: bytes) -> tuple[list[bytes], int]:
         """Fix which posts above `bound` a refresh's later pages bring. Return their entries and the scan's time."""
-        if rest.after >= bound:
+        if rest.after >= bound:  # the rest starts at or below `bound`, since older entries are larger bytes
             scan.rest = refresh.continuation(rest, rest.after, ())
             return [], scan.state.now
         request = PageRequest(scan.request.user, rest._replace(until=bound), cursors.MAX_LISTED, ids_only=True)
@@ -246,7 +253,7 @@ class FeedScan:
     async def _next_entries(self, span: Span, count: int) -> tuple[list[bytes], bytes | None]:
         """Return the span's next entries, and the position that they reach, or None if the span has no more."""
         after, until, split, listed = span[:4]
-        if split > after:  # down to `split`, a refresh brings exactly the entries that it lists
+        if split > after:  # only in a refresh: down to `split`, a refresh brings exactly the entries that it lists
             if promised := bisect_right(listed, split):
                 self.used_cache = bool(self.lists)
                 entries = list(listed[: min(promised, count)])
@@ -254,7 +261,7 @@ class FeedScan:
             if split >= until:
                 return [], None
             after = split
-        if not listed:
+        if not listed:  # there is nothing to leave out, as on any first page
             return await self._entries_between(after, until, count)
         entries, end = await self._entries_between(after, until, count + len(listed))
         already_given = set(listed)
@@ -280,9 +287,10 @@ class FeedScan:
         Return the last entry examined, or None if all were, and whether the items have reached `max_bytes`.
         """
         codec, found, limit = self.postgres.queries.layout.entries, self.found, self.request.limit
-        wanted = limit + 1 - len(found)  # the extra item shows whether this page is the last
+        max_rows = limit + 1 - len(found)  # the extra item shows whether this page is the last
         posts = codec.post_ids(entries)
-        rows, self.state, is_cut = await self.hydrator.hydrate(Wanted(self.request.user, posts, wanted, max_bytes))
+        request = HydrationRequest(self.request.user, posts, max_rows, max_bytes)
+        rows, self.state, is_cut = await self.hydrator.hydrate(request)
         earlier = set(codec.post_ids(found)) if found else ()  # a post's time can change between rounds
         for number, key, item in rows:
             entry = entries[number - 1]
@@ -290,5 +298,5 @@ class FeedScan:
                 if len(found) == limit:
                     return next(reversed(found)), is_cut
                 found[entry] = item
-        stopped_early = len(rows) == wanted or (is_cut and rows[-1][0] < len(entries))
+        stopped_early = len(rows) == max_rows or (is_cut and rows[-1][0] < len(entries))
         return entries[rows[-1][0] - 1] if stopped_early else None, is_cut

@@ -18,7 +18,7 @@ from pipeline.reader.hydrator import Hydrator
 from pipeline.reader.page import Source
 from pipeline.reader.pager import FeedScan
 from pipeline.reader.ranking.scoring import Scorer, best_first
-from pipeline.stores.postgres.hydration import MAX_PAGE_BYTES, Wanted
+from pipeline.stores.postgres.hydration import MAX_PAGE_BYTES, HydrationRequest
 
 MAX_POOL_BYTES = 4 * MAX_PAGE_BYTES
 
@@ -82,7 +82,7 @@ class RankedScan:
         It asks for one post more than the page needs, which shows whether the queue goes on.
         """
         queue, room = [post for post in position.queue if post not in self.found], self.limit - len(self.found)
-        rows, state, is_cut = await self.hydrator.hydrate(Wanted(self.user, queue, room + 1, max_bytes))
+        rows, state, is_cut = await self.hydrator.hydrate(HydrationRequest(self.user, queue, room + 1, max_bytes))
         self.found |= {queue[number - 1]: item for number, _, item in rows[:room]}
         left = queue[rows[room][0] - 1 :] if len(rows) > room else queue[rows[-1][0] :] if is_cut else []
         self.position = position._replace(queue=left) if left or position.rest else None

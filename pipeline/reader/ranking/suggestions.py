@@ -15,7 +15,7 @@ from pipeline.errors import BadInput, Overloaded
 from pipeline.reader.budget import NORMAL_WAIT, SHORT_WAIT, Budget, ByteBudget
 from pipeline.reader.page import Page
 from pipeline.reader.ranking.scoring import RecencyAndEngagement
-from pipeline.stores.postgres.hydration import MAX_PAGE_BYTES, Wanted
+from pipeline.stores.postgres.hydration import MAX_PAGE_BYTES, HydrationRequest
 from pipeline.stores.postgres.layout import Layout
 from pipeline.stores.postgres.popular import Popular, PopularPost
 from pipeline.stores.postgres.store import PostgresStore
@@ -69,9 +69,9 @@ class Suggestions:
             await self._refresh(self._popular)
             present = {self._postgres.queries.layout.post_ids.parse(item["id"]) for item in page.items}
             posts = [post for post in self._posts if post not in present]
-            wanted = Wanted(user, posts, limit - len(page.rows), MAX_PAGE_BYTES - size)
+            request = HydrationRequest(user, posts, limit - len(page.rows), MAX_PAGE_BYTES - size)
             async with self._unbatched.slot(NORMAL_WAIT, user):
-                rows = await self._popular.shown(wanted, ids_only=ids_only)
+                rows = await self._popular.shown(request, ids_only=ids_only)
         labelled = [f'{row[:-1]},"suggested":true}}' for row in rows]
         return Page(page.rows + labelled, None, page.newest_cursor, page.source)
 

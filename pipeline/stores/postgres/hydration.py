@@ -28,7 +28,7 @@ _PACKED_STATE = struct.Struct(">?qq")  # is_behind, delivered_until, now
 Row = tuple[int, bytes, str]
 
 
-class Wanted(NamedTuple):
+class HydrationRequest(NamedTuple):
     """A request for the first `limit` of these posts that the user may see. It ends on reaching `max_bytes`."""
 
     user: Id
@@ -52,9 +52,9 @@ class PipelineState(NamedTuple):
 
 
 class Hydrated(NamedTuple):
-    """The answer to a `Wanted`. Each row is a position in `Wanted.posts` (from 1), the post's sort key, and its JSON.
+    """The answer to a request. Each row is a position in its `posts` (from 1), the post's sort key, and its JSON.
 
-    If `is_cut`, the rows reached `Wanted.max_bytes`, and the posts after the last row were not examined.
+    If `is_cut`, the rows reached the request's `max_bytes`, and the posts after the last row were not examined.
     """
 
     rows: list[Row]
@@ -62,24 +62,27 @@ class Hydrated(NamedTuple):
     is_cut: bool = False
 
 
-class Hydration:
-    """Checks and loads the posts of pages. Each statement also returns the state, from the same snapshot."""
+class HydrationQueries:
+    """Runs the statements that check and load a page's posts. Each also returns the state, from the same snapshot.
+
+    The reader's `Hydrator` decides which requests share a `batch`, and which run as a `single`.
+    """
 
     def __init__(self, db: Database, sql: Fragments, *, ids_only: bool) -> None:
         self._db = FailClosed(db, sql.guards)
         self._state, self._batch, self._single = _state(sql), _batch(sql, ids_only), _single(sql, ids_only)
 
-    async def __call__(self, wanted: Sequence[Wanted]) -> list[Hydrated | None]:
+    async def batch(self, requests: Sequence[HydrationRequest]) -> list[Hydrated | None]:
         """Answer many requests in one statement. One whose items are too large for a batch gets None."""
         posts: list[Id] = []
         firsts, lasts = [], []
-        for each in wanted:
+        for each in requests:
             firsts.append(len(posts) + 1)
             posts += each.posts
             lasts.append(len(posts))
-        users, limits = [each.user for each in wanted], [each.limit for each in wanted]
+        users, limits = [each.user for each in requests], [each.limit for each in requests]
         records = await self._db.rows(self._batch, users=users, firsts=firsts, lasts=lasts, limits=limits, posts=posts)
-        rows: list[list[Row]] = [[] for _ in range(len(wanted) + 1)]  # by request, and the state at 0
+        rows: list[list[Row]] = [[] for _ in range(len(requests) + 1)]  # by request, and the state at 0
         too_large = set()
         for record in records:
             request, item = record["request"], record["item"]
@@ -92,12 +95,12 @@ class Hydration:
     async def state(self) -> PipelineState:
         return _unpack_state(_as_rows(await self._db.rows(self._state)))
 
-    async def single(self, wanted: Wanted) -> Hydrated:
+    async def single(self, request: HydrationRequest) -> Hydrated:
         """Answer one request, however large its items are."""
-        records = await self._db.rows(self._single, **wanted._asdict())
+        records = await self._db.rows(self._single, **request._asdict())
         state = _unpack_state(_as_rows(record for record in records if not record["bytes"]))
         rows = sorted(_as_rows(record for record in records if record["bytes"]))
-        return Hydrated(rows, state, max(record["bytes"] for record in records) >= wanted.max_bytes)
+        return Hydrated(rows, state, max(record["bytes"] for record in records) >= request.max_bytes)
 
 
 @statement
@@ -114,8 +117,8 @@ def _state(sql: Fragments) -> str:
 def _batch(sql: Fragments, ids_only: bool) -> str:
     """Returns the items of many pages, and the state as request 0. An item that is too large for a batch is NULL.
 
-    Each request is for one of $users, and takes up to its one of $limits from the slice of $posts that runs from its
-    one of $firsts to its one of $lasts. Run by the reader, for nearly every page.
+    Request i checks $posts[$firsts[i]:$lasts[i]] for $users[i], and returns at most $limits[i] items.
+    Run by the reader, for nearly every page.
     """
     users, posts = opaque(f"$users::{sql.user_type}[]"), opaque(f"$posts::{sql.post_type}[]")
     return f"""

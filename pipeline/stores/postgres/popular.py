@@ -10,7 +10,7 @@ from pipeline.stores.postgres.database import Database
 from pipeline.stores.postgres.errors import sqlstate
 from pipeline.stores.postgres.fragments import Fragments
 from pipeline.stores.postgres.guards import FailClosed
-from pipeline.stores.postgres.hydration import Wanted, item_json, items_within
+from pipeline.stores.postgres.hydration import HydrationRequest, item_json, items_within
 from pipeline.stores.postgres.sampling import follows_by_account, percent_for
 from pipeline.stores.postgres.statements import FENCE, equals, opaque, statement
 
@@ -52,9 +52,9 @@ class Popular:
         percent = await percent_for(self._pool, self._sql, _SAMPLED_PAGES)
         return [PopularPost(**row) for row in await self._db.rows(self._recent, percent=percent)]
 
-    async def shown(self, wanted: Wanted, *, ids_only: bool) -> list[str]:
+    async def shown(self, request: HydrationRequest, *, ids_only: bool) -> list[str]:
         """Return the items of those posts that the user may see without following their authors."""
-        rows = await self._db.rows(self._shown[ids_only], **wanted._asdict())
+        rows = await self._db.rows(self._shown[ids_only], **request._asdict())
         return [row["item"] for row in sorted(rows, key=lambda row: row["place"])]
 
 

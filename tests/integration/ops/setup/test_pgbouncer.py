@@ -18,7 +18,7 @@ from pipeline.errors import Unavailable
 from pipeline.ops.doctor import examine
 from pipeline.stores.postgres import own_schema, provision
 from pipeline.stores.postgres.database import Database
-from pipeline.stores.postgres.hydration import Hydration, Wanted
+from pipeline.stores.postgres.hydration import HydrationQueries, HydrationRequest
 from pipeline.stores.postgres.store import checked_fragments
 from tests.integration.ops.setup.test_install import STARTER
 from tests.support.waiting import eventually
@@ -99,11 +99,11 @@ async def test_a_connection_that_outlives_its_servers_demotion_is_not_read_from(
         settings = Settings(postgres_url=pooled)
         with closing(await Database.open(pooled, size=1, timeout=30)) as db:
             await provision.execute(db, [STARTER, *own_schema.definition(settings.namespace, "int8")])
-            hydrate = Hydration(db, await checked_fragments(db, settings), ids_only=True)
-            assert await hydrate([Wanted(1, [1], 1)])
+            queries = HydrationQueries(db, await checked_fragments(db, settings), ids_only=True)
+            assert await queries.batch([HydrationRequest(1, [1], 1)])
 
             await asyncio.to_thread(private_stack.down)
             (private_stack.directory / "postgres" / "data" / "standby.signal").touch()
             await asyncio.to_thread(private_stack.up, only=["postgres"])
             with pytest.raises(Unavailable, match="replica"):
-                await hydrate([Wanted(1, [1], 1)])
+                await queries.batch([HydrationRequest(1, [1], 1)])

@@ -719,8 +719,8 @@ FROM "fanline".state;
 --
 -- Returns the items of many pages, and the state as request 0. An item that is too large for a batch is NULL.
 --
--- Each request is for one of $users, and takes up to its one of $limits from the slice of $posts that runs from its
--- one of $firsts to its one of $lasts. Run by the reader, for nearly every page.
+-- Request i checks $posts[$firsts[i]:$lasts[i]] for $users[i], and returns at most $limits[i] items.
+-- Run by the reader, for nearly every page.
 --
 -- Parameters: $users, $firsts, $lasts, $limits, $posts
 SELECT 0::int8 AS request,
