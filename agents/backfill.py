@@ -17,8 +17,8 @@ def declare_follows(app: StageApp) -> None:
 
         It also reports large authors' gains and losses of followers to the classifier, on `notable`.
         """
-        async for changes in stream.batches(handler.decode):
-            await handler.handle(changes)
+        async for rows in stream.batches(handler.decode):
+            await handler.handle(rows)
 
 
 def declare_backfill(app: StageApp) -> None:

@@ -16,8 +16,8 @@ def declare_posts(app: StageApp) -> None:
 
         A draft, or a post that is dated in the future, is recorded in Postgres until it is published.
         """
-        async for changes in stream.batches(handler.decode):
-            await handler.handle(changes)
+        async for rows in stream.batches(handler.decode):
+            await handler.handle(rows)
 
     @app.timer(0.25)
     async def announce_scheduled_posts() -> bool:

@@ -38,11 +38,16 @@ class Baseline:
         return True
 
     def is_unchanged(self, post: Id, image: Row | None, committed_at: int | None, gap_epoch: int) -> bool:
-        """Say whether a change left the post's watched columns as they were. Call it for every change to a post."""
+        """Say whether a change left the post's watched columns as they were. Call it for every change to a post.
+
+        A fingerprint counts only if it was read after the last gap in capture, and before this change. An epoch is the
+        Unix time in milliseconds at which it rose, and `gap_epoch` is the epoch of the last time that row changes may
+        have been lost. So it can be compared with the two times.
+        """
         if self._changed_meanwhile is not None:
             self._changed_meanwhile.add(post)
         for read_at, fingerprints in self._steps:
             if (before := fingerprints.pop(post, None)) is not None:
-                is_earlier = gap_epoch < read_at < (committed_at or 0)
-                return is_earlier and image is not None and before == self._images.fingerprint(image)
+                is_usable = gap_epoch < read_at < (committed_at or 0)
+                return is_usable and image is not None and before == self._images.fingerprint(image)
         return False

@@ -15,7 +15,9 @@ from schemas.debezium import Op, Row, RowChange
 from schemas.messages import Cause, PostChanged, PostGone
 from schemas.topics import Outgoing, Topic
 
-_RECENT_MS = 360_000  # a change to an older post is not urgent: a refresh waits five minutes for a late commit
+# A restored or changed post that is older than this is `old`, and takes the slow `imports` lane. It is the five minutes
+# for which a refresh waits for a late commit, plus one minute of slack.
+_RECENT_MS = 360_000
 _REVIEW_SECONDS = 3600
 
 
@@ -23,15 +25,15 @@ _REVIEW_SECONDS = 3600
 class _Summary:
     """All that one batch of row changes says about one post."""
 
-    at: int  # the commit time of its first change
+    at: int  # the commit time of its first change, in Unix milliseconds
     inserted: Row | None = None  # the row as it was inserted
-    written: bool = False
+    written: bool = False  # it was inserted or updated
     changed: bool = False  # a column that a stored rule reads has certainly changed
     may_have_left: bool = False  # its old entries may have to be removed
     may_have_been_shown: bool = False  # so its removal is worth an event
     settled: bool = True  # every change is known to be visible
-    author: Id | None = None  # before the changes
-    sorted_at: int | None = None  # before the changes
+    old_author: Id | None = None  # before the changes, if known
+    old_time: int | None = None  # its sort time before the changes, if known
 
 
 class Posts(RowChangeHandler):
@@ -78,86 +80,111 @@ class Posts(RowChangeHandler):
         return change.op is Op.DELETE and change.txid is None
 
     async def translate(self, items: Sequence[Captured], gap_epoch: int) -> list[Outgoing]:
+        """Return a `PostChanged` for each post that belongs in feeds, and a `PostGone` for each that may have left."""
+        # 1. Reduce the batch to one summary for each post. Updates that changed nothing of interest drop out here.
         summaries: dict[Id, _Summary] = {}
         for item in items:
             if item.change.op in WRITES or item.change.op in REMOVALS:
                 self._summarise(summaries, item, gap_epoch)
         if not summaries:
             return []
+
+        # 2. Read the posts as they are now, and find the new ones. A post that was deleted has no row.
         rows = await self.queries.rereads.posts(list(summaries))
         new = await self._new_posts(summaries, rows)
+
+        # 3. Hold the new drafts and scheduled posts. The scheduler announces held posts, so it checks those that have
+        #    changed, and sends on the published ones itself. A post with no row may have been held too.
         released = set[Id]()
         if not self.replaying:
-            fresh = {post: rows[post] for post in new if not rows[post].is_held}
-            await self.queries.held_posts.hold(
-                {post: row.due_at for post, row in fresh.items() if not row.is_published}
-            )
-            held = [post for post in summaries if post not in rows or rows[post].is_held]
-            released, new = await self._scheduler.release_changed(held), set(fresh)
+            new = {post for post in new if not rows[post].is_held}
+            unpublished = {post: rows[post].due_at for post in new if not rows[post].is_published}
+            await self.queries.held_posts.hold(unpublished)
+            held_or_deleted = [post for post in summaries if post not in rows or rows[post].is_held]
+            released = await self._scheduler.release_changed(held_or_deleted)
+
+        # 4. Send on the other candidates, and clean up after each post that has left the feeds or moved within them.
         records = []
         for post, summary in summaries.items():
             row = rows.get(post)
             if row and row.candidate and summary.written and post not in released:
                 cause = "new" if post in new and row.is_due else _silent_cause(summary, row)
                 author = str(row.author)
-                records.append(
-                    PostChanged(post_id=str(post), author_id=author, cause=cause, at=summary.at).to(
-                        Topic.CHANGES, author
-                    )
-                )
+                message = PostChanged(post_id=str(post), author_id=author, cause=cause, at=summary.at)
+                records.append(message.to(Topic.CHANGES, author))
             records += self._cleanups(post, summary, row)
         return records
 
     def _summarise(self, summaries: dict[Id, _Summary], item: Captured, gap_epoch: int) -> None:
+        """Add one row change to its post's summary, unless the change is known to make no difference to any feed."""
         change, op = item.change, item.change.op
         past = self.history.observe(item.key, change, gap_epoch)
         post = item.ids[0] if op in WRITES else id_in(past.row, self._columns.id, self.post_ids)
         if post is None:
             return
+
+        # 1. Drop an update that left the watched columns as they were, and the tombstone that follows a delete.
+        #    `past.same` is None if there is no old row to compare with, and then the baseline may know.
         same_as_baseline = self._baseline and self._baseline.is_unchanged(post, change.after, change.at, gap_epoch)
-        same = same_as_baseline if past.same is None else past.same
-        if (op is Op.UPDATE and same) or (op is Op.TOMBSTONE and past.deleted):
+        is_unchanged = same_as_baseline if past.same is None else past.same
+        if (op is Op.UPDATE and is_unchanged) or (op is Op.TOMBSTONE and past.deleted):
             return
+
+        # 2. Note what may put the post into feeds.
         summary = summaries.setdefault(post, _Summary(item.at))
         if op in WRITES:
             summary.written = True
             summary.changed |= op is Op.CREATE or past.same is False or (past.same is None and change.may_be_insert)
         if op is Op.CREATE:
             summary.inserted = {**(change.after or {}), **change.key}
+
+        # 3. Note what may take it out of feeds, and where its entries were.
         if op is Op.UPDATE or op in REMOVALS:
             summary.may_have_left = True
             summary.may_have_been_shown |= op in REMOVALS or not self._rule_is_untouched(change, past)
             summary.settled &= op is Op.UPDATE or change.txid is not None
-            if summary.author is None:
-                summary.author = id_in(past.row, self._columns.author, self.user_ids)
-                dated = self.layout.posts.columns[self._columns.created_at]
-                summary.sorted_at = to_micros(past.row.get(self._columns.created_at), dated)
+            if summary.old_author is None:
+                summary.old_author = id_in(past.row, self._columns.author, self.user_ids)
+                time_column = self.layout.posts.columns[self._columns.created_at]
+                summary.old_time = to_micros(past.row.get(self._columns.created_at), time_column)
 
     async def _new_posts(self, summaries: dict[Id, _Summary], rows: dict[Id, Post]) -> set[Id]:
-        """Return the inserted posts that are not imports. An import is inserted as a candidate, with an old date."""
+        """Return the inserted posts that are not imports.
+
+        An import is dated more than `announce_within_hours` before its commit, and was a candidate when inserted.
+        A draft with such a date is not an import, so it is still announced when it is published.
+        """
         inserted = {post: summary.inserted for post, summary in summaries.items() if summary.inserted and post in rows}
-        limit = self.settings.announce_within_hours * 3_600_000
-        old = [(post, image) for post, image in inserted.items() if _age_ms(summaries[post], rows[post]) > limit]
-        return inserted.keys() - (await self._images.inserted_as_candidates(old) if old else ())
+        max_age_ms = self.settings.announce_within_hours * 3_600_000
+        backdated = [
+            (post, image) for post, image in inserted.items() if _age_ms(summaries[post], rows[post]) > max_age_ms
+        ]
+        imports = await self._images.inserted_as_candidates(backdated) if backdated else set()
+        return {post for post in inserted if post not in imports}
 
     def _rule_is_untouched(self, change: RowChange, past: PreviousRow) -> bool:
+        """Return whether an update is known to have changed no column that the `candidate` rule reads."""
         after = change.after or {}
         return past.same is not None and all(
             past.row[name] == comparable_form(after[name]) for name in self._rule_columns
         )
 
     def _cleanups(self, post: Id, summary: _Summary, row: Post | None) -> Iterator[Outgoing]:
-        stands = row is not None and row.candidate
-        was_by, was_at = summary.author, summary.sorted_at
-        is_at = self._entries.time(row.entry) if row and row.entry else None
-        moved = row is not None and (was_by not in (None, row.author) or was_at not in (None, is_at))
-        if summary.may_have_left and (not stands or moved or not summary.settled):
-            was_by = row.author if row and was_by is None else was_by
+        """Yield a `PostGone` if the post may be a candidate no longer, or if its author or its time has changed.
+
+        A delete that is not known to be visible counts even though the row is still there. `cleanup` waits for it.
+        """
+        may_be_gone = row is None or not row.candidate or not summary.settled
+        old_author, old_time = summary.old_author, summary.old_time
+        time_now = self._entries.time(row.entry) if row and row.entry else None
+        has_moved = row is not None and (old_author not in (None, row.author) or old_time not in (None, time_now))
+        if summary.may_have_left and (may_be_gone or has_moved):
+            author = row.author if row and old_author is None else old_author
             yield PostGone(
                 post_id=str(post),
-                author_id=None if was_by is None else str(was_by),
-                sorted_at=is_at if was_at is None else was_at,
-                announce=summary.may_have_been_shown and (not stands or not summary.settled),
+                author_id=None if author is None else str(author),
+                sorted_at=time_now if old_time is None else old_time,
+                announce=summary.may_have_been_shown and may_be_gone,
                 settled=summary.settled,
                 at=summary.at,
             ).to(Topic.CLEANUP)
