@@ -10,6 +10,7 @@
     runtime/      the consumer, the stream and the supervision that every agent runs on
 
 Each stage has a Faust app and a consumer group of its own, so that a backlog in one stalls no other. An app needs the
-settings, and is built anew after a failure, so agents are declared inside functions that are given the app.
+settings, and is built anew when Faust crashes or Kafka stalls, so agents are declared inside functions that are given
+the app. An unexpected error in an agent is not retried: it stops the process.
 The work itself is in `pipeline/stages/`, where `fanline replay` can run it without Faust.
 """

@@ -23,7 +23,7 @@ def declare_classify(app: StageApp) -> None:
     notable = app.topic(Topic.NOTABLE)
     classifier = Classify(app.settings, app.postgres, app.sender)
 
-    # The hysteresis table: each large author's mode, their last exact counts, and the follows seen since.
+    # The hysteresis table: each large author's last counts, the mode that they led to, and the follows seen since.
     # Like `notable` it is keyed by author, so an author's value is on the worker that gets their posts.
     classifier.table = app.Table("standings", changelog_topic=app.topic(Topic.STANDINGS))
 

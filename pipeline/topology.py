@@ -25,21 +25,21 @@ class Priority(enum.Enum):
     """How urgent a stage's work is. It decides which stage yields to which, and when a backlog is a problem."""
 
     URGENT = enum.auto()  # ordinary posts pass through it, so the other stages in its process yield to it
-    LIVE = enum.auto()  # new posts of large accounts pass through it
+    NORMAL = enum.auto()  # new posts of large accounts pass through it
     BURSTY = enum.auto()  # it exists to absorb bursts
     BACKGROUND = enum.auto()  # it never carries a new post, so its backlog makes no page stale
 
 
-_AGE_LIMITS = {Priority.URGENT: 30, Priority.LIVE: 30, Priority.BURSTY: 300, Priority.BACKGROUND: 3600}
+_AGE_LIMITS = {Priority.URGENT: 30, Priority.NORMAL: 30, Priority.BURSTY: 300, Priority.BACKGROUND: 3600}
 
 
 @dataclass(frozen=True)
 class Stage:
     """One step of the pipeline.
 
-    `batch_size` keeps a batch well under the time that a rebalance waits for it. `batches_per_second` spaces out small
-    batches so that they grow, on the stages whose batches set the size of those downstream. Running or pausing the
-    stage named in `runs_with` does the same to this one.
+    `batch_size` keeps a batch well under the time that a rebalance waits for it. `batches_per_second` makes the stage
+    wait between small batches, so that records gather into larger ones. The stages after it then get larger batches
+    too, and need no wait of their own. This stage starts and pauses with the one named in `runs_with`.
     """
 
     name: str
@@ -85,7 +85,7 @@ _UPSTREAM_FIRST = (
         "classify",
         inputs=(Topic.NOTABLE,),
         outputs=(Topic.CHUNKS, Topic.BULK, Topic.CELEBRITY, Table.MODES),
-        priority=Priority.LIVE,
+        priority=Priority.NORMAL,
         batch_size=100,
     ),
     Stage(
@@ -106,7 +106,7 @@ _UPSTREAM_FIRST = (
         "celebrity",
         inputs=(Topic.CELEBRITY,),
         outputs=(Topic.FEED_UPDATES,),
-        priority=Priority.LIVE,
+        priority=Priority.NORMAL,
         batch_size=500,
     ),
     Stage(
@@ -187,7 +187,7 @@ def drain_order() -> list[Stage]:
     """Return the order in which to wait for the stages, so that the pipeline is empty after the last.
 
     A stage appears again after any stage that sends work back to it. Such work leads to no more of its kind: a range
-    of followers is never cut twice, and a change of followers only updates the classifier's table.
+    of followers is never cut twice, and a change of followers only updates the hysteresis table.
     """
     order: list[Stage] = []
     for stage in STAGES.values():

@@ -91,7 +91,7 @@ class FollowersChanged(Message, frozen=True, tag="followers-changed"):
 
 
 class AuthorCounted(Message, frozen=True, tag="author-counted"):
-    """A value of the classifier's table: an author's last exact counts, and what has happened since.
+    """A value of the hysteresis table: an author's last counts, and what has happened since.
 
     `at` is when the followers were counted, and `epoch` and `unattributed_unfollows` are Postgres's figures from just
     before then. A count stops once it is past the `thresholds`, so it holds only for those. `posts_a_day` includes the

@@ -15,7 +15,7 @@ class Topic(enum.StrEnum):
     CLEANUP = "cleanup"  # posts that may have left the feeds
     FEED_UPDATES = "feed-updates"  # the public event stream, keyed by author
     DEAD_LETTERS = "dead-letters"  # records that can never be processed
-    STANDINGS = "standings"  # changelog of the classifier's table, partitioned like `notable`
+    STANDINGS = "standings"  # changelog of the hysteresis table, partitioned like `notable`
 
     def under(self, namespace: str) -> str:
         return f"{namespace}.{self}"

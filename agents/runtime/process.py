@@ -46,7 +46,7 @@ def run_agent(name: str, declare: Declare, *, batch_size: int = 500) -> None:
             )
         if type(batch_size) is not int or batch_size < 1:
             raise UsageError(f"`batch_size` must be a whole number from 1, not {batch_size!r:.40}.")
-        run_process({Stage(name, inputs=(), outputs=(), priority=Priority.LIVE, batch_size=batch_size): declare})
+        run_process({Stage(name, inputs=(), outputs=(), priority=Priority.NORMAL, batch_size=batch_size): declare})
 
 
 def run_process(agents: Mapping[Stage, Declare]) -> None:

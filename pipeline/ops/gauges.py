@@ -44,8 +44,8 @@ def _time_until_late(status: Status) -> float | None:
     """Return the seconds until the heartbeat or a lane passes its age limit. Imports never make a page stale."""
     if status.heartbeat_age_seconds is None or not status.has_measured("kafka"):
         return None
-    live = [lane for lane in status.lanes if STAGES[lane.stage].priority is not Priority.BACKGROUND]
-    lanes = [STAGES[lane.stage].age_limit - (lane.oldest_age_seconds or 0) for lane in live]
+    watched = [lane for lane in status.lanes if STAGES[lane.stage].priority is not Priority.BACKGROUND]
+    lanes = [STAGES[lane.stage].age_limit - (lane.oldest_age_seconds or 0) for lane in watched]
     return min(MAX_HEARTBEAT_AGE - status.heartbeat_age_seconds, *lanes)
 
 

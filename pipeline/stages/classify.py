@@ -78,17 +78,17 @@ class Route(_Routing[tuple[Id, PostChanged]]):
 
     async def handle(self, items: Sequence[tuple[Id, PostChanged]]) -> None:
         imports = [post.to(Topic.IMPORTS, post.author_id) for _, post in items if post.cause in _IMPORT_CAUSES]
-        live = [(author, post) for author, post in items if post.cause not in _IMPORT_CAUSES]
+        recent = [(author, post) for author, post in items if post.cause not in _IMPORT_CAUSES]
         stats = await self.queries.audiences.author_stats(
-            list({author for author, _ in live}),
+            list({author for author, _ in recent}),
             followers=self.settings.chunk_size + 1,
             writes=self.thresholds.pull_above_daily_writes,
             posts=_MAX_POSTS_COUNTED,
             count_pulled=False,
         )
         ordinary = {author for author in stats if self._is_ordinary(stats[author])}
-        chunks = self.chunks([(post, stats[author].followers) for author, post in live if author in ordinary])
-        others = [post.to(Topic.NOTABLE, post.author_id) for author, post in live if author not in ordinary]
+        chunks = self.chunks([(post, stats[author].followers) for author, post in recent if author in ordinary])
+        others = [post.to(Topic.NOTABLE, post.author_id) for author, post in recent if author not in ordinary]
         await self.send(chunks + others + imports)
 
     def _is_ordinary(self, stats: AuthorStats) -> bool:
@@ -106,8 +106,9 @@ class Notable(NamedTuple):
 class Classify(_Routing[Notable]):
     """Sets the mode of large authors before their posts fan out, and counts their followers as seldom as it can.
 
-    `table` holds each author's last exact count, and the follows and unfollows seen since. Together they bound the
-    true figure, and Postgres counts again only when the bounds straddle a threshold, or the count is an hour old.
+    `table` is the hysteresis table. It holds an `AuthorCounted` for each author: their last counts, which stop at the
+    thresholds, and the follows and unfollows seen since. Together they bound the true figure. Postgres counts again
+    when the bounds straddle a threshold, the count is an hour old, or the epoch, pin, mode or thresholds have changed.
     A repeated event only widens the bounds. The mode in force is a row in Postgres, so a lost table only costs counts.
     """
 

@@ -61,15 +61,17 @@ async def backlogs(broker: Broker, topics_by_group: dict[str, tuple[str, ...]]) 
     End offsets are read first, so a record that came and went meanwhile is not counted.
     """
     partitions = await broker.partitions_of(topic for topics in topics_by_group.values() for topic in topics)
-    ends, next_up = await broker.ends(partitions), await broker.starts(partitions)
+    ends, next_offsets = await broker.ends(partitions), await broker.starts(partitions)
     owned = {group: [each for each in partitions if each.topic in topics] for group, topics in topics_by_group.items()}
     for group, own in owned.items():
-        next_up |= {each: max(at, next_up[each]) for each, at in (await committed(broker, group, own)).items()}
-    oldest = await broker.firsts(next_up, ends)
+        # A group goes on from its committed offset, or from the partition's start if that is later or it has none.
+        commits = await committed(broker, group, own)
+        next_offsets |= {each: max(offset, next_offsets[each]) for each, offset in commits.items()}
+    oldest = await broker.firsts(next_offsets, ends)
     ages = {each: age_of(record.timestamp) for each, record in oldest.items()}
     return {
         group: Backlog(
-            sum(max(0, ends[each] - next_up[each]) for each in own),
+            sum(max(0, ends[each] - next_offsets[each]) for each in own),
             max(ages.get(each, 0.0) for each in own),
             await count_members(broker, group),
         )

@@ -1,6 +1,11 @@
 """Sending many commands in one round trip, to a server or a cluster. An error is returned like any other reply.
 
 redis-py's own pipelines run Python code for every argument and reply, which is too slow for fan-out.
+
+Before a write, the caller's `claim` records the server in the Postgres table `redis_claim`, as a primary that may be
+written to in this epoch. If that displaces another server, the epoch rises. Otherwise two processes could write to
+different primaries after a failover, and leave lists on both that look complete but are not. `RedisServers` keeps that
+table. Reads pass no `claim`.
 """
 
 import asyncio
@@ -17,7 +22,7 @@ from redis.asyncio.cluster import ClusterNode
 from redis.asyncio.connection import Connection
 
 Command = tuple[Any, ...]
-Claim = Callable[[Connection], Awaitable[None]]  # runs before the commands are sent on a connection
+Claim = Callable[[Connection], Awaitable[None]]  # claims the connection's server, before any command is sent to it
 
 _MISROUTED = (exceptions.AskError, exceptions.TryAgainError, exceptions.ClusterError, exceptions.ConnectionError)
 
