@@ -2,14 +2,11 @@
 
 import asyncio
 from datetime import timedelta
-from random import Random
 
 import pytest
 
 from pipeline.domain import cursors, refresh
-from pipeline.domain.cursors import MAX_LENGTH, Span
-from pipeline.domain.entries import END, EntryCodec
-from pipeline.domain.ids import INTEGERS, UUIDS
+from pipeline.domain.cursors import MAX_LENGTH
 from pipeline.errors import BadInput
 from pipeline.stores.redis.keys import Kind
 from pipeline.stores.redis.writes import Addition
@@ -167,21 +164,3 @@ async def test_cursors_of_0_2_0_and_both_cursors_together(site, client):
     assert pages == [(new[2:], None)] * 2
     with pytest.raises(BadInput, match="pass it as `newer_than`"):
         await client.read(cursor=newest_cursor)
-
-
-@pytest.mark.parametrize("codec", [EntryCodec(ids, timed=timed) for ids in (INTEGERS, UUIDS) for timed in (0, 1)])
-@pytest.mark.parametrize("count", [3, 6000])
-def test_a_shortened_cursor_still_holds_all_that_its_span_did(codec, count):
-    def holds(span, entry):
-        return (entry in span.listed) == (entry <= span.split)
-
-    chance = Random(1)
-    numbers = [chance.randrange(2**50) for _ in range(count)]
-    top, *entries = sorted(codec.encode(number, codec.ids.from_number(number)) for number in numbers)
-    for span in (Span(listed=tuple(entries)), Span(top, END, entries[-2], tuple(entries[::2]))):
-        text = cursors.encode(span)
-        opened = cursors.decode(text, codec)
-        assert len(text) <= MAX_LENGTH and (opened == span) == (count == 3)
-        assert all(holds(opened, entry) for entry in entries[::7] if holds(span, entry))
-        with pytest.raises(BadInput):
-            cursors.decode(text[:-2], codec)

@@ -2,6 +2,7 @@
 
 import base64
 import zlib
+from random import Random
 from uuid import UUID
 
 import pytest
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 
 from pipeline.domain import cursors
 from pipeline.domain.cached_list import CachedList, merge
-from pipeline.domain.cursors import Span
+from pipeline.domain.cursors import MAX_LENGTH, Span
 from pipeline.domain.entries import END, START, EntryCodec, is_time
 from pipeline.domain.ids import INTEGERS, UUIDS
 from pipeline.errors import BadInput
@@ -106,3 +107,21 @@ def test_a_merge_is_a_prefix_of_the_truth_and_stops_only_at_a_floor(sources, aft
     merged, no_more = merge(lists, after, until, count)
     assert merged == [each for each in truth if each < floor][:count]
     assert no_more == (floor >= until and merged == truth)
+
+
+@pytest.mark.parametrize("codec", [EntryCodec(ids, timed=timed) for ids in (INTEGERS, UUIDS) for timed in (0, 1)])
+@pytest.mark.parametrize("count", [3, 6000])
+def test_a_shortened_cursor_still_holds_all_that_its_span_did(codec, count):
+    def holds(span, entry):
+        return (entry in span.listed) == (entry <= span.split)
+
+    chance = Random(1)
+    numbers = [chance.randrange(2**50) for _ in range(count)]
+    top, *entries = sorted(codec.encode(number, codec.ids.from_number(number)) for number in numbers)
+    for span in (Span(listed=tuple(entries)), Span(top, END, entries[-2], tuple(entries[::2]))):
+        text = cursors.encode(span)
+        opened = cursors.decode(text, codec)
+        assert len(text) <= MAX_LENGTH and (opened == span) == (count == 3)
+        assert all(holds(opened, entry) for entry in entries[::7] if holds(span, entry))
+        with pytest.raises(BadInput):
+            cursors.decode(text[:-2], codec)

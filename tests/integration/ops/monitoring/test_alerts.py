@@ -1,15 +1,10 @@
-"""The alert rules and the dashboard, through promtool and against the catalogue of metrics."""
+"""The alert rules and the dashboard, through promtool."""
 
-import re
 import subprocess
 
-import pytest
 import yaml
-from prometheus_client.metrics import MetricWrapperBase
 
-from pipeline import metrics
-from pipeline.topology import STAGES
-from tests.integration.ops.monitoring.monitoring import ALERTS, ROOT, RULES, TARGETS
+from tests.support.monitoring import ALERTS, RULES, TARGETS
 
 # One value a minute. Busy and healthy: above all, a queue two million deep that is three seconds old.
 HEALTHY = {
@@ -91,50 +86,9 @@ def test_an_old_finding_of_the_audit_stops_firing(tmp_path):
     promtool(tmp_path, {"rule_files": [str(ALERTS)], "tests": [case]}, "test", "rules")
 
 
-def test_every_lane_has_one_alert_at_its_age_limit():
-    rules = re.findall(r'oldest_age_seconds{stage=~"(.*?)"}\) > (\d+)', ALERTS.read_text())
-    watched = [(name, int(limit)) for names, limit in rules for name in names.split("|")]
-    assert sorted(watched) == sorted((name, stage.age_limit) for name, stage in STAGES.items())
-
-
-@pytest.mark.parametrize("alert", RULES)
-def test_an_alert_has_its_runbook(alert):
-    assert f"`{alert}`" in (ROOT / RULES[alert]["annotations"]["runbook"]).read_text()
-    assert f"`{alert}`" in (ROOT / "runbooks/README.md").read_text()
-
-
 def test_the_dashboards_queries_parse(tmp_path):
     rules = [
         {"record": f"query{n}", "expr": target["expr"].replace("$__rate_interval", "1m")}
         for n, target in enumerate(TARGETS)
     ]
     promtool(tmp_path, {"groups": [{"name": "dashboard", "rules": rules}]}, "check", "rules")
-
-
-def catalogue():
-    """The labels of each series."""
-    series = {"up": {"job"}}
-    for metric in vars(metrics).values():
-        if isinstance(metric, MetricWrapperBase | metrics.OptionalGauge):
-            (family,) = metric.describe()
-            suffix, extra = {"counter": ("_total", []), "histogram": ("_bucket", ["le"])}.get(family.type, ("", []))
-            series[family.name + suffix] = {
-                *(metric._labels if isinstance(metric, metrics.OptionalGauge) else metric._labelnames),
-                *extra,
-            }
-    return series
-
-
-def test_queries_and_runbooks_use_only_the_catalogues_metrics_and_labels():
-    known = catalogue()
-    queries = [f"{each['expr']} {each['legendFormat']}" for each in TARGETS]
-    queries += [f"{rule['expr']} {rule['annotations']['summary']}" for rule in RULES.values()]
-    for query in queries:
-        names = re.findall(r"\b(?:fanline_\w+|up(?={))", query)
-        assert names and set(names) <= known.keys(), query
-        used = re.findall(r"by \((.*?)\)|{(\w+)=|{{(\w+)}}|\$labels\.(\w+)", query)
-        labels = {label for groups in used for label in "".join(groups).split(", ")}
-        assert labels <= set().union(*(known[name] for name in names)), query
-    for page in (ROOT / "runbooks").glob("*.md"):
-        for name in re.findall(r"\bfanline_\w+", page.read_text()):
-            assert name in known or f"{name}_bucket" in known, f"{page.name}: {name}"

@@ -10,8 +10,8 @@ import psutil
 import yaml
 
 from tests.integration.ops.monitoring.incidents import have_one_of_each
-from tests.integration.ops.monitoring.monitoring import COMPOSE, RULES, TARGETS
 from tests.integration.ops.oncall.helpers import lose
+from tests.support.monitoring import COMPOSE, RULES, TARGETS
 from tests.support.waiting import eventually
 
 TOKEN = "a-token-for-prometheus"

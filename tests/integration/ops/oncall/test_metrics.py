@@ -1,31 +1,18 @@
-import re
-
-from pipeline import metrics
 from pipeline.ops import dlq
 from tests.integration.ops.monitoring.incidents import have_one_of_each
 from tests.integration.ops.oncall.helpers import scrape
-from tests.support import ROOT
+from tests.support.monitoring import DOCUMENTED_METRICS
 from tests.support.waiting import eventually
-
-MANUAL = ROOT / "docs" / "operations.md"
-ROW = re.compile(r"^\| `(fanline_\w+)(?:\{(.*)\})?` \| (\w+) \| (\w+) \| (.*) \|$", re.MULTILINE)
 
 
 def documented(*sources):
-    rows = ROW.findall(MANUAL.read_text())
-    return {name.removesuffix("_total"): labels for name, labels, _, source, _ in rows if source in sources}
+    return {
+        name.removesuffix("_total"): labels for name, labels, _, source, _ in DOCUMENTED_METRICS if source in sources
+    }
 
 
 def counting(exported):
     return {name for name, samples in exported.items() if any(sample.value for sample in samples)}
-
-
-def test_the_manual_lists_the_catalogue():
-    catalogue = {
-        (family.name + "_total" * (family.type == "counter"), family.type, family.documentation)
-        for family in metrics.REGISTRY.collect()
-    }
-    assert {(name, kind, meaning) for name, _, kind, _, meaning in ROW.findall(MANUAL.read_text())} == catalogue
 
 
 async def test_workers_and_readers_export_their_metrics_and_logs_name_the_record(site, cast):

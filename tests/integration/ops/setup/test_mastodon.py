@@ -4,8 +4,8 @@ import pytest
 
 from pipeline.domain.entries import START
 from pipeline.ops.doctor import examine
-from tests.integration.ops.setup import mastodon
 from tests.integration.ops.setup.churn import USERS, churn, everything_in_kafka, shape_of
+from tests.support import mastodon
 
 
 @pytest.fixture(scope="module")

@@ -10,8 +10,8 @@ import pytest
 from pipeline.errors import FanlineError
 from pipeline.ops.doctor import examine
 from pipeline.ops.uninstall import uninstall
-from tests.integration.ops.setup import mastodon
 from tests.integration.ops.setup.footprint import footprint, retire_workers
+from tests.support import mastodon
 from tests.support.site import Site
 
 ROLES = (mastodon.EXAMPLES / "mastodon-roles.sql").read_text()

@@ -70,3 +70,9 @@ WRITES = {
     "WHERE account_id = {a}": 4,
     "UPDATE accounts SET suspended_at = CASE WHEN id = {a} THEN now() END, private_key = private_key || '.'": 1,
 }
+
+
+def edited(old, new):
+    """Return the example settings file with one piece of its text replaced."""
+    assert old in CONFIG
+    return CONFIG.replace(old, new, 1)
