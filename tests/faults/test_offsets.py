@@ -31,27 +31,27 @@ async def published(site):
     return sorted(event["post_id"] for event in await site.events("post.published"))
 
 
-async def until_bookmarked(site, topics):
-    """Returns the ends of their partitions, where the bookmarks now are."""
-    bookmarks = OffsetBackups(site.postgres.db, site.name)
+async def until_backed_up(site, topics):
+    """Wait until the offset backups reach the ends of these topics' partitions, and return those ends."""
+    backups = OffsetBackups(site.postgres.db, site.name)
     async with open_broker(site.settings) as broker:
         ends = await broker.ends(await broker.partitions_of(topics))
 
     async def are_saved():
-        return {each: await bookmarks.find(each) for each in ends} == ends
+        return {each: await backups.find(each) for each in ends} == ends
 
     await eventually(are_saved)
     return ends
 
 
 async def stop_right_after_some_posts(site):
-    """A worker that stops gives Postgres a second to take its bookmarks, and says so if that was too little."""
+    """A worker that stops gives Postgres a second to back up its offsets, and says so if that was too little."""
     worker = site.workers[0] if site.workers else await site.start_worker()
-    await until_bookmarked(site, [topic for lane in lanes(site.settings).values() for topic in lane.topics])
+    await until_backed_up(site, [topic for lane in lanes(site.settings).values() for topic in lane.topics])
     await site.post(2, 3)
     await site.wait()
     await site.stop_workers()
-    return not worker.logged("could not save bookmarks")
+    return not worker.logged("could not back up offsets")
 
 
 async def test_forgotten_groups_go_on_from_where_they_were(site):
@@ -69,9 +69,9 @@ async def test_forgotten_groups_go_on_from_where_they_were(site):
     await site.assert_exact(1)
 
 
-async def test_a_running_worker_keeps_its_bookmarks(site):
+async def test_a_running_worker_backs_up_its_offsets(site):
     """So one that is killed repeats only its last seconds."""
-    ends = await until_bookmarked(site, [f"{site.name}.changes"])
+    ends = await until_backed_up(site, [f"{site.name}.changes"])
     assert any(ends.values())
 
 
@@ -84,7 +84,7 @@ async def test_a_topic_made_anew_is_read_from_its_start(new_site, by_init, count
     old = await site.post(2, 3)
     await site.wait()
     await site.assert_exact(1)
-    await until_bookmarked(site, [topic])
+    await until_backed_up(site, [topic])
     await site.stop_workers()
     await site.start_worker("posts")
     await site.post(2)

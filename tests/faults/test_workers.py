@@ -158,8 +158,8 @@ async def test_sigterm_drains_so_that_nothing_is_done_twice(site):
             assert not await looking.owners(site, stage)
         await site.start_worker()
     published = [event["post_id"] for event in await site.events("post.published")]
-    standing = {str(row[0]) for row in await site.db.fetch("SELECT id FROM posts WHERE deleted_at IS NULL")}
-    assert {published.count(post) for post in standing.intersection(posts[:50])} == {1}
+    undeleted = {str(row[0]) for row in await site.db.fetch("SELECT id FROM posts WHERE deleted_at IS NULL")}
+    assert {published.count(post) for post in undeleted.intersection(posts[:50])} == {1}
 
 
 @pytest.mark.parametrize("event", ["serving probes", "started"])

@@ -244,11 +244,11 @@ class Site:
 
     async def produce(self, topic, *pairs):
         """Put (key, value) pairs on a topic."""
-        outbox = Producer(self.settings)
+        producer = Producer(self.settings)
         try:
-            await outbox.send_to([(f"{self.name}.{topic}", Outgoing(topic, key, value)) for key, value in pairs])
+            await producer.send_to([(f"{self.name}.{topic}", Outgoing(topic, key, value)) for key, value in pairs])
         finally:
-            await outbox.close()
+            await producer.close()
 
 
 @asynccontextmanager

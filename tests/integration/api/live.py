@@ -19,11 +19,11 @@ from tests.support.waiting import eventually
 
 async def send(site, *events):
     """Emit events as a worker would."""
-    outbox = Producer(site.settings)
+    producer = Producer(site.settings)
     try:
-        await outbox.send([event.record(site.name) for event in events])
+        await producer.send([event.record(site.name) for event in events])
     finally:
-        await outbox.close()
+        await producer.close()
 
 
 @asynccontextmanager

@@ -11,10 +11,10 @@ from schemas.topics import Outgoing, Topic
 
 
 async def failure(brokers, topic):
-    outbox = Producer(Settings(kafka_brokers=brokers))
+    producer = Producer(Settings(kafka_brokers=brokers))
     with pytest.raises((Unavailable, InternalError)) as caught:
-        await outbox.send_to([(topic, Outgoing(Topic.CHANGES, b"key", b"value"))])
-    await outbox.close()
+        await producer.send_to([(topic, Outgoing(Topic.CHANGES, b"key", b"value"))])
+    await producer.close()
     assert caught.value.service == "kafka"
     return type(caught.value)
 

@@ -37,9 +37,9 @@ async def test_a_letter_whose_cause_is_gone_is_redriven_once(site, cast):
     await lose(site, cast.reader, post)
     change = PostChanged(post_id=post, author_id=str(cast.author), cause="new", at=0).to(Topic.CHANGES)
     origin = Origin(stage="route", topic=f"{site.name}.changes", partition=0, offset=0, reason="a rule failed")
-    outbox = Producer(site.settings)
-    await outbox.send([dead_letter(origin, change.key, change.value, ())])
-    await outbox.close()
+    producer = Producer(site.settings)
+    await producer.send([dead_letter(origin, change.key, change.value, ())])
+    await producer.close()
     letter = (await site.records("dead-letters"))[-1].offset
 
     assert (await report(site, "dlq", "redrive", "--dry-run"))["chosen"] == 1

@@ -27,8 +27,8 @@ async def site(module_site):
     return site
 
 
-async def problems(site, patience=30, **changed):
-    checks = (await examine(type(site.settings)(**site.values | changed), patience)).checks
+async def problems(site, timeout=30, **changed):
+    checks = (await examine(type(site.settings)(**site.values | changed), timeout)).checks
     return {each.check: each for each in checks if each.level == "problem"}
 
 

@@ -62,7 +62,7 @@ async def test_each_rule_decides_both_the_feed_and_who_is_told(site):
             VALUES ({muter}, {other}, timezone('UTC', now()) + interval '1 hour'),
                    ({was_muter}, {other}, timezone('UTC', now()) - interval '1 hour')"""
     )
-    standing, deleted = await toot(site, account_id=other), await toot(site, account_id=other)
+    kept, deleted = await toot(site, account_id=other), await toot(site, account_id=other)
     await site.db.execute("UPDATE statuses SET deleted_at = now() WHERE id = $1", deleted)
     await site.wait()
     await site.assert_exact(*readers)
@@ -72,7 +72,7 @@ async def test_each_rule_decides_both_the_feed_and_who_is_told(site):
         ({"reply": True, "in_reply_to_account_id": author}, readers),
         ({"reply": True, "in_reply_to_account_id": plain}, {plain}),
         ({"reply": True, "in_reply_to_account_id": other}, {friend_of_other}),
-        ({"reblog_of_id": standing}, {author, plain, friend_of_other, was_muter}),
+        ({"reblog_of_id": kept}, {author, plain, friend_of_other, was_muter}),
         ({"reblog_of_id": deleted}, set()),
     ]
     posts = [str(await toot(site, account_id=author, **columns)) for columns, _ in cases]

@@ -135,10 +135,10 @@ async def test_wrong_names_and_binary_formats_are_refused_before_anything_is_mad
             await site.init()
         site.values[setting] = site.their
 
-    outbox = Producer(site.settings)
+    producer = Producer(site.settings)
     registry_framed = b"\0\0\0\0\x01\x00\x02\x02"
-    await outbox.send_to([(f"{site.their}.public.posts", Outgoing(Topic.CHANGES, registry_framed, registry_framed))])
-    await outbox.close()
+    await producer.send_to([(f"{site.their}.public.posts", Outgoing(Topic.CHANGES, registry_framed, registry_framed))])
+    await producer.close()
     refused = await site.fanline("init")
     assert refused.code == 1
     assert "Avro or Protobuf" in refused.err

@@ -118,7 +118,7 @@ async def test_a_new_follow_is_pulled_until_its_posts_are_copied(site, ids):
     assert (await pull_list(), await site.stored(user)) == ([], posts[::-1])
 
 
-async def test_windows_stay_within_the_default_cap_and_compact(stack, tmp_path):
+async def test_cached_lists_stay_within_the_default_cap_and_compact(stack, tmp_path):
     async with open_site(stack.env(), tmp_path, feed_cap=128) as site:
         await site.follow([1, 4], 2)
         await site.follow([1, *range(10, 21)], 9)
@@ -140,11 +140,11 @@ async def test_a_read_after_the_epoch_rose_does_not_share_an_earlier_fetch(site,
     fetch, fetched, released = site.cache.lists.timelines, asyncio.Event(), asyncio.Event()
 
     async def slow_at_first(authors):
-        windows = await fetch(authors)
+        timelines = await fetch(authors)
         if not fetched.is_set():
             fetched.set()
             await released.wait()
-        return windows
+        return timelines
 
     monkeypatch.setattr(site.cache.lists, "timelines", slow_at_first)
     timelines, authors = TimelineCache(site.postgres, site.cache.lists, Budget(4)), [str(cast.star).encode()]

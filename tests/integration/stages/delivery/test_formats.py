@@ -11,7 +11,7 @@ from pipeline.ops.uninstall import uninstall
 from pipeline.stages.processing import process
 from pipeline.topology import lanes
 from schemas.messages import AuthorCounted, Decoder
-from tests.integration.stages.delivery.samples import MESSAGES, STANDING
+from tests.integration.stages.delivery.samples import AUTHOR_COUNTED, MESSAGES
 from tests.support.starter_sites import first_page, handler_of, open_site
 from tests.support.waiting import eventually
 
@@ -48,8 +48,8 @@ async def test_messages_are_handled_and_a_later_format_stops_the_worker(site, na
 
 
 def test_the_classifiers_table_opens():
-    standing = msgspec.structs.asdict(Decoder(AuthorCounted)(STANDING))
-    assert standing.items() >= {"pulled": True, "followers": 11, "posts_a_day": 3}.items()
+    count = msgspec.structs.asdict(Decoder(AuthorCounted)(AUTHOR_COUNTED))
+    assert count.items() >= {"pulled": True, "followers": 11, "posts_a_day": 3}.items()
 
 
 async def test_init_and_uninstall_remove_the_keys_of_older_releases_which_no_read_uses(new_site):

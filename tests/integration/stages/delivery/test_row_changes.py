@@ -14,8 +14,8 @@ pytestmark = pytest.mark.parametrize("site", ["FULL", "DEFAULT"], indirect=True)
 
 
 async def timeline(site, author):
-    (window,) = await site.cache.lists.timelines([author])
-    return [str(post) for post in site.postgres.queries.layout.entries.post_ids(window.entries)]
+    (timeline,) = await site.cache.lists.timelines([author])
+    return [str(post) for post in site.postgres.queries.layout.entries.post_ids(cached.entries)]
 
 
 async def test_a_post_that_leaves_is_swept_from_feeds_and_timelines(site, cast):

@@ -89,7 +89,7 @@ async def test_an_event_that_arrives_before_its_row_is_visible_waits_for_it(priv
             )
             await eventually(lambda: has_key(site, "posts", b'{"id":50}'))
             await eventually(lambda: has_key(site, "follows", b'{"follower_id":1,"followee_id":3}'))
-            await assert_wait_fails(site, "stage `posts` is behind", await patience(site))
+            await assert_wait_fails(site, "stage `posts` is behind", await ample_timeout(site))
             assert not writing.done() and await site.walk(1) == await site.expected(1) == []
         finally:
             await require_standby(site, "")
@@ -102,7 +102,7 @@ async def has_key(site, table, key):
     return key in [record.key for record in await site.records(f"cdc.public.{table}")]
 
 
-async def patience(site):
+async def ample_timeout(site):
     """Several times what `wait` takes to get as far as the first stage on this machine."""
     started = time.monotonic()
     await wait_for_slot(site.settings, site.postgres.state, site.capture)
