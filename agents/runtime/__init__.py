@@ -2,6 +2,7 @@
 
 app.py          `StageApp`, the Faust app in which an agent is declared
 stream.py       `BatchStream`, which gives the agent its batches, and retries or dead-letters what fails
+topics.py       topics whose `send` waits for Kafka
 consumer.py     the commit protocol
 supervisor.py   builds an app anew when Faust crashes or its consumer stalls
 process.py      one worker process: its apps, its periodic checks and its probes

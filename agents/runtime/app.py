@@ -1,27 +1,28 @@
 """The Faust app of one stage, in which its agent, topics, tables and timers are declared."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
-import faust
 import structlog
 
 from agents.runtime.consumer import BatchConsumer
 from agents.runtime.stream import AgentFunction, BatchStream
+from agents.runtime.topics import ConfirmedTopic, refuse_options
 from agents.runtime.workarounds import PatchedApp
 from pipeline.config.settings import Settings
 from pipeline.errors import Unavailable, UsageError
 from pipeline.priority import UrgentWork
 from pipeline.retry import retry_outages
 from pipeline.stages.processing import Retries
+from pipeline.stores.kafka.broker import open_broker
 from pipeline.stores.kafka.client import client_options
 from pipeline.stores.kafka.producer import Producer
 from pipeline.stores.postgres.store import PostgresStore
 from pipeline.stores.redis.writes import CacheWrites
 from pipeline.topology import Priority, Stage, Table, lane_of, topic_name
-from schemas.topics import Outgoing, Topic
+from schemas.topics import Topic
 
 Declare = Callable[["StageApp"], None]
 TimerFunction = Callable[[], Awaitable[bool | None]]
@@ -39,16 +40,6 @@ class Shared(NamedTuple):
     paused: set[str]
 
 
-class ConfirmedTopic(faust.Topic):  # type: ignore[misc]
-    """A topic whose `send` returns once Kafka has the record, so that no offset is committed before its output."""
-
-    async def send(
-        self, *, key: bytes | None = None, value: bytes | None = None, headers: Mapping[str, bytes] | None = None
-    ) -> None:
-        name = self.get_topic_name()
-        await self.app.sender.send_to([(name, Outgoing(name, key, value, tuple((headers or {}).items())))])
-
-
 class StageApp(PatchedApp):
     """A Faust app with one agent, which consumes in the group `NAMESPACE.STAGE` under Fanline's commit protocol."""
 
@@ -64,6 +55,7 @@ class StageApp(PatchedApp):
         self.sender = Producer(self.settings)
         self.input_topics: frozenset[str] = frozenset()
         self.fatal_error: Exception | None = None
+        self._declared_topics: set[str] = set()
         self._timers: list[tuple[float, TimerFunction]] = []
         self._rebalance_callbacks: list[Callable[[], None]] = []
 
@@ -71,11 +63,16 @@ class StageApp(PatchedApp):
 
     def topic(self, *topics: Topic | Table | str, **options: Any) -> Any:
         """Declare a topic. Fanline's own are given by their constants, and any other by its full name."""
+        if not options.get("internal"):  # Faust declares a table's changelog with options of its own
+            refuse_options("topic", options)
         names = [topic_name(each, self.settings) if isinstance(each, Topic | Table) else each for each in topics]
+        self._declared_topics.update(names)
         return super().topic(*names, **{"allow_empty": True, **options})
 
-    def agent(self, topic: Any) -> Callable[[AgentFunction], None]:
+    def agent(self, topic: Any, **options: Any) -> Callable[[AgentFunction], None]:
         """Declare the app's one agent, which reads `topic`."""
+        refuse_options("agent", options)
+        topic = self.topic(topic) if isinstance(topic, str) else topic
         if self.input_topics:
             raise UsageError(f"`{self.stage.name}` declares two agents. Run each with a `run_agent` of its own.")
         self.input_topics = frozenset(topic.topics)
@@ -104,6 +101,9 @@ class StageApp(PatchedApp):
 
     async def run(self) -> None:
         """Start the app, and run its timers."""
+        if not self.stage.is_built_in and (problem := await retry_outages(self._find_topic_problem)):
+            self.stop_process(UsageError(problem, "kafka"))
+            return
         await self.start()
         await asyncio.gather(*(self._run_timer(*timer) for timer in self._timers))
 
@@ -138,6 +138,17 @@ class StageApp(PatchedApp):
             await retry_outages(lambda: self.postgres.state.raise_epoch("Kafka no longer has some records"))
         else:
             structlog.get_logger().warning("records may have been missed", stage=self.stage.name, topic=topic)
+
+    async def _find_topic_problem(self) -> str | None:
+        """Check the topics of a team's own agent. Faust would wait for a missing one without a word."""
+        changelogs = {table.changelog_topic.get_topic_name() for table in self.tables.values()}
+        async with open_broker(self.settings) as broker:
+            partitions = await broker.partitions(self._declared_topics | changelogs)
+        if missing := sorted((self._declared_topics | changelogs) - partitions.keys()):
+            return f"Kafka has no topic {', '.join(missing)}. The runtime creates none, so create it first."
+        if changelogs and len({partitions[name] for name in self.input_topics | changelogs}) > 1:
+            return f"{', '.join(sorted(changelogs))} must have as many partitions as the agent's input."
+        return None
 
     async def _run_timer(self, interval: float, function: TimerFunction) -> None:
         retries = Retries(self.stage.name, self.postgres)

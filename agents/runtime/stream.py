@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import faust
 import structlog
@@ -12,7 +12,7 @@ import structlog
 from agents.runtime.consumer import Batch
 from pipeline import metrics
 from pipeline.domain.rate_limits import BatchSpacer
-from pipeline.errors import InternalError
+from pipeline.errors import UsageError
 from pipeline.stages.processing import Progress, send_dead_letters
 from pipeline.stores.kafka.client import Record
 
@@ -55,6 +55,12 @@ class BatchStream(faust.Stream):  # type: ignore[misc]
                 progress.succeeded()
             await self._finish_batch(batch, progress)
 
+    def __aiter__(self, *_: object, **__: object) -> NoReturn:
+        """Refuse Faust's ways of reading event by event, none of which would commit anything."""
+        raise UsageError("read the stream with `async for items in stream.batches(decode)`. See docs/agents.md.")
+
+    take = take_events = take_with_timestamp = noack_take = noack = group_by = through = filter = echo = __aiter__
+
     async def run(self, agent: AgentFunction) -> None:
         """Run the agent until the app stops. The consumer cancels it to abandon a batch, and it then starts again."""
         while True:
@@ -77,7 +83,7 @@ class BatchStream(faust.Stream):  # type: ignore[misc]
                     await self._current[1].failed(error)
                 else:
                     if not self._has_ended:
-                        raise InternalError(f"the agent `{self.app.stage.name}` returned before its stream had ended.")
+                        raise UsageError(f"the agent `{self.app.stage.name}` left its loop, so nothing would be read.")
         except Exception as error:  # Faust would log it and go on, so the app's supervisor is told instead
             if self._current:
                 first = self._current[0].records[0]
@@ -90,7 +96,7 @@ class BatchStream(faust.Stream):  # type: ignore[misc]
 
     async def _take_batch(self, decode: Callable[[Record], T]) -> tuple[Batch, Progress[T]] | None:
         """Wait for the next batch and decode it. Returns None when the app stops."""
-        self._events = self._events or aiter(self)
+        self._events = self._events or super().__aiter__()
         async for batch in self._events:
             if not batch.closed.is_set():  # it may have been abandoned while it was in Faust's queue
                 break

@@ -69,12 +69,15 @@ class Progress(Generic[T]):
         self.rejected: list[Rejected] = []
 
     async def decode(self, records: Sequence[Record], decode: Callable[[Record], T]) -> None:
-        decoded = []
-        for number, record in enumerate(records):
+        decoded: list[tuple[Record, T]] = []
+        while (number := len(decoded) + len(self.rejected)) < len(records):
+            record = records[number]
             if number % RECORDS_PER_TURN == 0:
                 await yield_to_urgent_work()
             try:
                 decoded.append((record, decode(record)))
+            except Unavailable as error:  # a team's own decoder may ask a service, such as a schema registry
+                await self._retries.wait_after(error)
             except (BadRecord, BadInput) as error:
                 self.rejected.append(Rejected(record, str(error)))
             except NewerFormat as error:

@@ -6,7 +6,7 @@ from contextlib import closing
 from pipeline.stores.kafka.broker import open_broker
 from pipeline.stores.kafka.groups import committed, delete_groups
 from schemas.topics import Topic
-from tests.integration.agents import forwarder
+from tests.integration.agents import forwarder, misuses
 from tests.support import ROOT
 from tests.support.waiting import eventually
 
@@ -73,3 +73,20 @@ async def test_a_bad_record_is_set_aside_alone_and_a_bug_commits_nothing(new_sit
     assert "offset 21" in agent.log
     forwarded = sorted(await site.records(Topic.FEED_UPDATES), key=lambda record: record.offset)
     assert [record.value for record in forwarded] == values
+
+
+async def test_what_faust_offers_and_the_runtime_cannot_honour_is_refused_by_name(new_site):
+    site = await new_site(workers=0)
+    await site.produce(Topic.CLEANUP, (b"key", b"value"))
+    for habit, advice in {
+        "missing topic": "Kafka has no topic no-such-topic",
+        "narrow changelog": "as many partitions",
+        "events": "stream.batches(decode)",
+        "take": "stream.batches(decode)",
+        "send_soon": "await topic.send",
+        "table of numbers": "must be bytes",
+        "send a dict": "given a dict",
+    }.items():
+        agent = site.spawn(habit, module=misuses.__name__)
+        assert (await agent.exit_code(), advice in agent.log) == (2, True), (habit, agent.log)
+    assert await backlog(site, "misuses", Topic.CLEANUP) == 1
