@@ -1,12 +1,19 @@
-"""`Page`, the result of a read."""
+"""`Page`, the result of a read, and the parsing of its items."""
 
+import math
+import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import orjson
 
+from pipeline.retry import warn_throttled
+
 Source = Literal["cache", "rebuilt", "database", "stale"]
+
+_MAX_DEPTH = 200
+_JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|(?P<number>-?\d[\d.eE+-]*)|.', re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -23,7 +30,7 @@ class Page:
 
     @cached_property
     def items(self) -> list[dict[str, Any]]:
-        return [orjson.loads(row) for row in self.rows]
+        return [parse_item(row) for row in self.rows]
 
     def to_json(self) -> bytes:
         return orjson.dumps(
@@ -34,3 +41,25 @@ class Page:
                 "source": self.source,
             }
         )
+
+
+def parse_item(row: str) -> dict[str, Any]:
+    """Parse an item. Postgres can hold numbers and nesting that Python cannot, and those become None."""
+    try:
+        item = orjson.loads(row)
+    except orjson.JSONDecodeError as error:
+        item = orjson.loads(_without_extremes(row))
+        warn_throttled("a post holds a value that Python cannot", error=error.msg, post=item["id"])
+    return cast(dict[str, Any], item)
+
+
+def _without_extremes(row: str) -> str:
+    kept, depth = [], 0
+    for token in _JSON_TOKEN.finditer(row):
+        depth += token[0] in "[{"
+        if depth <= _MAX_DEPTH:
+            kept.append("null" if token["number"] and math.isinf(float(token[0])) else token[0])
+        elif depth == _MAX_DEPTH + 1 and token[0] in "]}":
+            kept.append("null")
+        depth -= token[0] in "]}"
+    return "".join(kept)

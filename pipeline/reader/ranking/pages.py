@@ -7,15 +7,13 @@ carries the part of it that is still to be shown.
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
-import orjson
-
 from pipeline.domain.cursors import RankedPosition, Span
 from pipeline.domain.entries import EntryCodec
 from pipeline.domain.ids import Id
 from pipeline.errors import Overloaded
 from pipeline.reader.budget import ByteBudget
 from pipeline.reader.hydrator import Hydrator
-from pipeline.reader.page import Source
+from pipeline.reader.page import Source, parse_item
 from pipeline.reader.pager import FeedScan
 from pipeline.reader.ranking.scoring import Scorer, best_first
 from pipeline.stores.postgres.hydration import MAX_PAGE_BYTES, HydrationRequest
@@ -65,7 +63,7 @@ class RankedScan:
         pool = await self.read_pool(span)
         posts, source = self.entries.post_ids(pool.found), pool.source
         with pool.reserve_memory():
-            order = await best_first(self.scorer, str(self.user), [orjson.loads(row) for row in pool.found.values()])
+            order = await best_first(self.scorer, str(self.user), [parse_item(row) for row in pool.found.values()])
         self.position = (
             RankedPosition([posts[each] for each in order], pool.rest, source == "stale")
             if posts or pool.rest

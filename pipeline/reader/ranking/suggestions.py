@@ -6,14 +6,12 @@ import time
 from collections import Counter
 from contextlib import suppress
 
-import orjson
-
 from pipeline.config.mapping import Mapping
 from pipeline.config.settings import Settings
 from pipeline.domain.ids import Id
 from pipeline.errors import BadInput, Overloaded
 from pipeline.reader.budget import NORMAL_WAIT, SHORT_WAIT, Budget, ByteBudget
-from pipeline.reader.page import Page
+from pipeline.reader.page import Page, parse_item
 from pipeline.reader.ranking.scoring import RecencyAndEngagement
 from pipeline.stores.postgres.hydration import MAX_PAGE_BYTES, HydrationRequest
 from pipeline.stores.postgres.layout import Layout
@@ -93,7 +91,7 @@ class Suggestions:
 
     def _in_order(self, posts: list[PopularPost]) -> list[Id]:
         """Sort posts by score, except that every author's best post comes before anyone's second."""
-        posts.sort(key=lambda post: -self._scorer.score(orjson.loads(post.item)) - math.log2(post.reach))
+        posts.sort(key=lambda post: -self._scorer.score(parse_item(post.item)) - math.log2(post.reach))
         taken: Counter[Id] = Counter()
         turns = {}
         for post in posts:
