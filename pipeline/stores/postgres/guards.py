@@ -1,12 +1,14 @@
 """Making a rule that raises an error on one row fail closed, so that only that row suffers.
 
 A statement first runs as written. If it fails, it runs again with each rule that can raise an error wrapped in
-`try_rule`, which catches the error row by row. That is far slower, so it is never the first attempt.
+`try_rule`, which catches the error row by row. That is far slower, so each process remembers the rows that it finds at
+fault, and from then on first tries a form that guards only those.
 """
 
 import re
 import zlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import asyncpg
@@ -22,6 +24,7 @@ from pipeline.stores.postgres.statements import Statement
 _FATAL = f"^({'|'.join([*TRANSIENT, *FORBIDDEN])})"
 _NOTICE = "fanline:"
 _MAX_ROWS_NAMED = 100  # in the metric's labels, by each process
+_MAX_SUSPECTS = 1000  # rows at fault that are remembered for each rule
 _named: set[str] = set()
 
 
@@ -52,12 +55,23 @@ class RuleError(NamedTuple):
     error: str
 
 
+class _Guard(NamedTuple):
+    """The pieces from which a rule's guarded forms are made."""
+
+    name: str
+    safe_parts: list[str]  # they stay outside the guard, where they still match the application's partial indexes
+    unguarded: str
+    guarded: str
+    row: str  # SQL for the row's name, as in `RuleError.row`
+
+
 class Guards:
-    """Writes rules into statements, and remembers the guarded form of each."""
+    """Writes rules into statements, and remembers how to guard each."""
 
     def __init__(self, namespace: str) -> None:
         self._function = f"{quote(namespace)}.try_rule"
-        self._guarded: dict[str, str] = {}
+        self._guards: dict[str, _Guard] = {}  # by the rule's text in a statement
+        self._suspects: dict[str, dict[str, None]] = {}  # by rule, the rows that it has failed on, oldest first
 
     def rule(
         self, name: str, rule: str, subject: Subject, *, on_error: bool = False, me: tuple[str, str] = (":me", ":me")
@@ -71,23 +85,36 @@ class Guards:
         plain = f"/* {name} {zlib.crc32(keys.encode()):08x} */ {bind(rule, me[0])}"
         probe = f"SELECT bool_or({bind(rule, me[1])}) {subject.source}"
         arguments = (literal(f"{name} {subject.described}"), literal(probe), keys, str(on_error), literal(_FATAL))
-        # The safe parts stay outside the guard, where they still match the application's partial indexes.
-        self._guarded[plain] = f"({' AND '.join([*safe, self._function])}({', '.join(arguments)}))"
+        template = literal(subject.described.format(*(f"%{number + 1}$s" for number in range(len(subject.keys)))))
+        guarded, row = f"{self._function}({', '.join(arguments)})", f"format({template}, VARIADIC {keys})"
+        self._guards[plain] = _Guard(name, safe, bind(rule, me[0]), guarded, row)
         return plain
 
-    def apply(self, statement: str) -> str:
-        """Return the statement with every rule that can raise an error guarded."""
-        pattern = "|".join(map(re.escape, self._guarded))
-        return re.sub(pattern, lambda found: self._guarded[found[0]], statement) if pattern else statement
+    def apply(self, statement: str, *, suspects_only: bool = False) -> str:
+        """Return the statement with its rules guarded, on every row or only on the rows that they have failed on."""
+
+        def guard(found: re.Match[str]) -> str:
+            name, safe_parts, unguarded, guarded, row = self._guards[found[0]]
+            if suspects_only:
+                if not (suspects := self._suspects.get(name)):
+                    return found[0]
+                listed = ", ".join(map(literal, suspects))
+                guarded = f"CASE WHEN {row} IN ({listed}) THEN {guarded} ELSE {unguarded} END"
+            return f"({' AND '.join([*safe_parts, guarded])})"
+
+        return re.sub("|".join(map(re.escape, self._guards)), guard, statement) if self._guards else statement
+
+    def suspect(self, error: RuleError) -> None:
+        suspects = self._suspects.setdefault(error.rule, {})
+        suspects[error.row] = None
+        if len(suspects) > _MAX_SUSPECTS:
+            del suspects[next(iter(suspects))]
 
 
 class FailClosed:
-    """Runs the statements that are built from `Fragments`. A rule's error is logged and counted, and is not raised.
+    """Runs the statements that are built from `Fragments`. A rule's error is logged and counted, and is not raised."""
 
-    With no `guards`, a rule's error is raised like any other.
-    """
-
-    def __init__(self, db: Database, guards: Guards | None) -> None:
+    def __init__(self, db: Database, guards: Guards) -> None:
         self._db, self._guards = db, guards
 
     async def rows(self, statement: Statement, /, **values: object) -> list[asyncpg.Record]:
@@ -116,36 +143,40 @@ class FailClosed:
         """Return, for each item, the statement's row or None.
 
         The parameters named in `arrays` each receive one field of all the items. The column `number` says which item
-        a row is for, from 1. After an error the items are run one by one, so that only those at fault are slow.
+        a row is for, from 1. If a new row is at fault, the items are halved, so that only one has every row guarded.
         """
         if not items:
             return []
-        run = self.rows if len(items) == 1 else self._db.rows
-        fields = dict(zip(arrays, map(list, zip(*items, strict=True)), strict=True))
+        parameters = dict(zip(arrays, map(list, zip(*items, strict=True)), strict=True)) | values
         try:
-            rows = await run(statement, **fields, **values)
-        except StatementError:
-            if len(items) == 1:
-                raise
-            return [row for item in items for row in await self.row_for_each(statement, arrays, [item], **values)]
+            rows = await self._db.rows(statement, **parameters)
+        except StatementError as error:
+            try:
+                rows, _ = await self._retry(error, statement, parameters, suspects_only=len(items) > 1)
+            except StatementError:
+                if len(items) == 1:
+                    raise
+                halves = items[: len(items) // 2], items[len(items) // 2 :]
+                return [row for half in halves for row in await self.row_for_each(statement, arrays, half, **values)]
         found: list[Any] = [None] * len(items)
         for row in rows:
             found[row["number"] - 1] = row
         return found
 
     async def _retry(
-        self, error: StatementError, statement: str, values: Mapping[str, object]
+        self, error: StatementError, statement: str, values: Mapping[str, object], *, suspects_only: bool = False
     ) -> tuple[list[asyncpg.Record], list[RuleError]]:
-        if self._guards is None or (guarded := self._guards.apply(statement)) == statement:
-            raise error
-        try:
-            rows, notices = await self._db.rows_and_notices(guarded, **values)
-        except StatementError:
-            raise error from error.__cause__
-        errors = list(dict.fromkeys(_parse(notice) for notice in notices if notice.startswith(_NOTICE)))
-        for each in errors:
-            _report(each)
-        return rows, errors
+        """Run a failed statement with the suspect rows guarded, and then with all. Raises `error` if neither helps."""
+        for only_suspects in (True,) if suspects_only else (True, False):
+            if (guarded := self._guards.apply(statement, suspects_only=only_suspects)) != statement:
+                with suppress(StatementError):
+                    rows, notices = await self._db.rows_and_notices(guarded, **values)
+                    errors = list(dict.fromkeys(_parse(each) for each in notices if each.startswith(_NOTICE)))
+                    for each in errors:
+                        self._guards.suspect(each)
+                        _report(each)
+                    return rows, errors
+        raise error
 
 
 def _parse(notice: str) -> RuleError:

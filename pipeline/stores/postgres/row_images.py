@@ -13,11 +13,9 @@ import orjson
 
 from pipeline.domain.entries import is_time
 from pipeline.domain.ids import Id
-from pipeline.domain.sqltext import bind
 from pipeline.stores.postgres.database import Database, quote
-from pipeline.stores.postgres.errors import StatementError
 from pipeline.stores.postgres.fragments import Fragments
-from pipeline.stores.postgres.guards import FailClosed
+from pipeline.stores.postgres.guards import FailClosed, Subject, subject_key
 from pipeline.stores.postgres.layout import Column
 from pipeline.stores.postgres.statements import FENCE, statement
 from schemas.debezium import may_be_truncated
@@ -63,7 +61,7 @@ class PostImages:
     """Compares the row images in posts' change events with the posts table."""
 
     def __init__(self, db: Database, sql: Fragments) -> None:
-        self._db, self._sql, self._columns = FailClosed(db, guards=None), sql, _watched_columns(sql)
+        self._db, self._sql, self._columns = FailClosed(db, sql.guards), sql, _watched_columns(sql)
 
     def fingerprint(self, image: Row) -> int:
         """Return a hash of an event's watched columns. It equals the one from `newest` if the values do."""
@@ -78,13 +76,12 @@ class PostImages:
         return fingerprints, rows[-1]["id"] if len(rows) == limit else None, unix_ms(rows[-1]["read_at"]) if rows else 0
 
     async def inserted_as_candidates(self, images: Sequence[tuple[Id, Row]]) -> set[Id]:
-        """Return the posts that passed the candidate rule as they were inserted, whatever they have become since."""
+        """Return the posts that passed the candidate rule as they were inserted, whatever they have become since.
+
+        That includes a post on which the rule raised an error, so that correcting an imported row announces nothing.
+        """
         posts, values = [post for post, _ in images], [self._json(image) for _, image in images]
-        try:
-            rows = await self._db.rows(_inserted_as_candidates(self._sql), posts=posts, images=values)
-        except StatementError:  # a row on which the rule raises an error is not a candidate
-            halves = (images[: len(images) // 2], images[len(images) // 2 :]) if len(images) > 1 else ()
-            return {post for half in halves for post in await self.inserted_as_candidates(half)}
+        rows = await self._db.rows(_inserted_as_candidates(self._sql), posts=posts, images=values)
         return {row["id"] for row in rows}
 
     def _json(self, image: Row) -> str:
@@ -129,17 +126,25 @@ def _inserted_as_candidates(sql: Fragments) -> str:
 
     An image is a JSON object whose keys are the numbers of the watched columns. Run by the `posts` stage.
     """
+    one_post = f"FROM {_as_inserted(sql, subject_key(0, sql.post_type), subject_key(1, 'jsonb'))}"
+    subject = Subject("post {}", ["_event._id", "_event._image"], one_post)
+    candidate = sql.guards.rule("posts.candidate", sql.layout.mapping.posts.candidate, subject, on_error=True)
+    return f"""
+        SELECT _event._id AS id FROM unnest($posts::{sql.post_type}[], $images::text[]::jsonb[]) _event (_id, _image),
+        LATERAL {_as_inserted(sql, "_event._id", "_event._image")} WHERE {candidate}{sql.is_dated}"""
+
+
+def _as_inserted(sql: Fragments, post: str, image: str) -> str:
+    """Return a subquery `p` for one post, with the values in its image in place of those that it has now."""
     columns = ", ".join(
-        f"CASE WHEN _event._image ? '{number}' THEN (_event._image ->> '{number}')::{column.declared} "
+        f"CASE WHEN {image} ? '{number}' THEN ({image} ->> '{number}')::{column.declared} "
         f"ELSE _current.{quote(name)} END AS {quote(name)}"
         for number, (name, column) in enumerate(_watched_columns(sql).items())
     )
-    return f"""
-        SELECT _event._id AS id FROM unnest($posts::{sql.post_type}[], $images::text[]::jsonb[]) _event (_id, _image),
-        LATERAL (
+    return f"""(
             SELECT {columns} FROM {sql.layout.posts.sql} _current
-            WHERE _current.{quote(sql.layout.mapping.posts.id)} = _event._id {FENCE}
-        ) p WHERE {bind(sql.layout.mapping.posts.candidate)}{sql.is_dated}"""
+            WHERE _current.{quote(sql.layout.mapping.posts.id)} = {post} {FENCE}
+        ) p"""
 
 
 def _watched_columns(sql: Fragments) -> dict[str, Column]:

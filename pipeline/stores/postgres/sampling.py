@@ -88,8 +88,8 @@ async def sample_followers(db: Database, sql: Fragments, count: int) -> list[Id]
 
 async def first_posts(db: Database, sql: Fragments, users: Sequence[Id], limit: int) -> dict[Id, list[str]]:
     """Return the ids of the newest posts that each user sees, under a mapping that need not have been adopted."""
-    query, unguarded = _first_posts(sql), FailClosed(db, guards=None)
-    return {user: [row["id"] for row in await unguarded.rows(query, user=user, limit=limit)] for user in users}
+    query, guarded = _first_posts(sql), FailClosed(db, sql.guards)
+    return {user: [row["id"] for row in await guarded.rows(query, user=user, limit=limit)] for user in users}
 
 
 def follows_by_account(sql: Fragments, column: str, percent: str) -> str:

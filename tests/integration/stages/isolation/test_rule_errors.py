@@ -2,6 +2,7 @@
 
 import pytest
 
+from pipeline.stores.postgres.audiences import Range
 from tests.support.site import Site
 from tests.support.starter_sites import STARTER
 from tests.support.waiting import eventually
@@ -121,3 +122,42 @@ async def test_a_timeout_or_a_refusal_inside_a_rule_still_fails_the_read(site, c
     )
     async with site.http.get(f"{site.server.url}/v1/users/{reader}/feed") as response:
         assert response.status == 503
+
+
+async def test_a_faulty_row_that_has_been_found_is_the_only_one_guarded(site, monkeypatch):
+    author, followers = 900_000, range(900_001, 900_051)
+    await site.follow(followers, author)
+    await site.db.execute("UPDATE follows SET flag = 'maybe' WHERE follower_id = $1", followers[7])
+    ranges = [Range(int(post), followers[0], followers[-1]) for post in await site.post(author, 8)]
+    run, statements = site.postgres.db.rows_and_notices, []
+
+    async def recording(statement, **values):
+        statements.append(statement)
+        return await run(statement, **values)
+
+    monkeypatch.setattr(site.postgres.db, "rows_and_notices", recording)
+    for _ in range(2):
+        statements.clear()
+        found = await site.postgres.queries.audiences.deliveries(ranges, 100)
+        assert [each.followers for each in found] == [[*followers[:7], *followers[8:]]] * 8
+    (statement,) = statements
+    assert f"the follow of {author} by {followers[7]}" in statement
+
+
+async def test_an_import_on_which_the_rule_fails_is_not_announced_when_it_is_corrected(site):
+    reader, author = 910_001, 910_000
+    await site.stop_workers()
+    await site.start_worker()
+    await site.follow(reader, author)
+    await site.assert_exact(reader)
+    imported, draft = await site.db.fetch(
+        """INSERT INTO posts (author_id, created_at, flag, deleted_at)
+           VALUES ($1, '2020-01-02', '22012', NULL), ($1, '2020-01-01', NULL, now()) RETURNING id::text""",
+        author,
+    )
+    await site.wait()
+    await site.db.execute("UPDATE posts SET flag = NULL, deleted_at = NULL WHERE author_id = $1", author)
+    await site.wait()
+    assert await site.stored(reader) == [imported["id"], draft["id"]]
+    events = await site.events("post.published")
+    assert [each["post_id"] for each in events if each["author_id"] == str(author)] == [draft["id"]]
