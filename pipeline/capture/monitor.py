@@ -15,7 +15,7 @@ from pipeline.config.settings import Settings
 from pipeline.errors import Refused
 from pipeline.stores.postgres.database import Database, quote
 from pipeline.stores.postgres.layout import Layout
-from pipeline.stores.postgres.state import StateTable
+from pipeline.stores.postgres.state import SERVER_FINGERPRINT, StateTable, storage_fingerprint
 
 _NO_END = "'FFFFFFFF/FFFFFFFF'::pg_lsn"
 _OTHER_WORKERS_SECONDS = 1.5  # a running worker polls the slot several times in this long
@@ -35,12 +35,9 @@ FROM to_regclass($1) root, pg_class c, LATERAL (
 WHERE c.relkind = 'r' AND NOT file = ANY ($3::oid[])
   AND c.oid = ANY (root::oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(root)))"""
 
-# The server's start time stands for its history: a restored data folder keeps its system identifier and its timeline.
-# A restored table has a new file. A publication that was altered has newer rows, even if it was altered back.
-_FINGERPRINTS = """
-SELECT extract(epoch FROM pg_postmaster_start_time())::text,
-       concat_ws(' ', (SELECT oid FROM pg_database WHERE datname = current_database()),
-                 pg_relation_filenode(to_regclass($1 || '.state')), pg_relation_filenode(to_regclass($1 || '.modes'))),
+# A publication that was altered has newer rows, even if it was altered back.
+_FINGERPRINTS = f"""
+SELECT {SERVER_FINGERPRINT}, {storage_fingerprint("$1")},
        md5(concat(tables, ARRAY(
            SELECT concat_ws(' ', p.oid, p.xmin, r.oid, r.xmin)
            FROM pg_publication p LEFT JOIN pg_publication_rel r ON r.prpubid = p.oid AND r.prrelid = ANY (tables)

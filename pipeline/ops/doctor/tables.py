@@ -12,7 +12,7 @@ from pipeline.stores.postgres.catalog import Inspection
 from pipeline.stores.postgres.database import Database, quote
 from pipeline.stores.postgres.layout import Layout
 from pipeline.stores.postgres.mistakes import Mistake
-from pipeline.stores.postgres.server import GUARDS_GENERATED, describe_server, may_replicate
+from pipeline.stores.postgres.server import GUARDS_GENERATED, describe_server, may_replicate, tables_hiding_rows
 from pipeline.stores.postgres.state import StateTable
 
 
@@ -26,6 +26,9 @@ async def check_mapping(db: Database, found: Inspection, settings: Settings) -> 
     own = await grants.missing_writes(db, role, namespace, own_schema.TABLES)
     if own := own + await grants.missing_executes(db, role, namespace):
         mistakes.append(Mistake(f"{role} lacks grants on Fanline's own schema.", "privileges", tuple(own)))
+    if secured := ", ".join(await tables_hiding_rows(db, namespace)):
+        text = f"row-level security on Fanline's own {secured} hides rows from its role"
+        mistakes.append(await rule_checks.row_security_mistake(db, text))
     mistakes += await _connector_mistakes(db, settings)
 
     denied = [each for each in mistakes if each.check == "privileges"]

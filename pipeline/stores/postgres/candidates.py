@@ -54,7 +54,7 @@ def _feed(sql: Fragments) -> str:
         ), {_newest_keys(sql, "_newest", "_pushed", _is_cacheable(sql), opaque("$limit::int"))}
         SELECT ARRAY(TABLE _newest) AS keys,
                (SELECT min({_expiry_ms(sql, "_pushed._id")}) FROM _pushed) AS expires_ms,
-               (SELECT epoch FROM {sql.state}) AS epoch, ARRAY(SELECT _id FROM _followed WHERE _pulled) AS pulled"""
+               {sql.build_epoch} AS epoch, ARRAY(SELECT _id FROM _followed WHERE _pulled) AS pulled"""
 
 
 @statement
@@ -66,7 +66,7 @@ def _timelines(sql: Fragments) -> str:
     keys = _posts_by(sql, "_author._id", sql.key(), _is_cacheable(sql), opaque("$limit::int"))
     return f"""
         SELECT ARRAY({keys}) AS keys, {_expiry_ms(sql, "_author._id")} AS expires_ms,
-               (SELECT epoch FROM {sql.state}) AS epoch
+               {sql.build_epoch} AS epoch
         FROM unnest({opaque(f"$authors::{sql.user_type}[]")}) WITH ORDINALITY _author (_id, _number) ORDER BY _number"""
 
 

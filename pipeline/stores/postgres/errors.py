@@ -52,9 +52,10 @@ def translate_connection_errors() -> Iterator[None]:
         with translate_errors():
             yield
     except StatementError as error:
+        message = f"Postgres: {str(error.__cause__).rstrip('.')}"
         if sqlstate(error).startswith(("22", "42")):
-            raise UsageError(f"{error}. Check the options in the Postgres URL.", "postgres") from error.__cause__
-        raise Refused(str(error), "postgres") from error.__cause__  # poolers report their own refusals as XX000
+            raise UsageError(f"{message}. Check the options in the Postgres URL.", "postgres") from error.__cause__
+        raise Refused(message, "postgres") from error.__cause__  # poolers report their own refusals as XX000
 
 
 def sqlstate(error: FanlineError) -> str:

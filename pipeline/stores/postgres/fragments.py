@@ -12,6 +12,7 @@ from pipeline.domain.sqltext import conjuncts
 from pipeline.stores.postgres.database import literal, quote
 from pipeline.stores.postgres.guards import Guards, Subject, subject_key
 from pipeline.stores.postgres.layout import Layout
+from pipeline.stores.postgres.state import build_epoch
 from pipeline.stores.postgres.statements import FENCE, equals, lookup_join
 
 _STORED_AHEAD_SECONDS = 60  # a post dated later is not cached, and makes the lists that lack it expire sooner instead
@@ -44,6 +45,7 @@ class Fragments:
         self.counted_authors = f"{quote(namespace)}.counted_authors"
         self.held_posts = f"{quote(namespace)}.held_posts"
         self.scheduled_searches = f"{quote(namespace)}.scheduled_searches"
+        self.build_epoch = build_epoch(namespace)
         self.user_type, self.post_type = layout.user_ids.sql_type, layout.post_ids.sql_type
         self.own_posts = layout.mapping.own_posts
         self.guards = Guards(namespace)

@@ -30,7 +30,7 @@ async def rule_mistakes(db: Database, found: Inspection) -> list[Mistake]:
     for relation in found.relations.values():
         if await hides_rows(db, relation):
             text = f"row-level security on {relation.schema}.{relation.name} hides rows from Fanline's role"
-            mistakes.append(await _row_security(db, text))
+            mistakes.append(await row_security_mistake(db, text))
     zone = f"timestamp 'epoch' AT TIME ZONE {literal(mapping.posts.time_zone or 'UTC')} > now()"
     for rule in [*rules_of(mapping), Rule("posts.time_zone", zone, ())]:
         if found.relations.keys() >= set(rule.sections):
@@ -111,7 +111,7 @@ async def _explain(db: Database, found: Inspection, rule: Rule, error: asyncpg.P
     text = f"mapping.{rule.place}: {error.args[0]}"
     if isinstance(error, asyncpg.InsufficientPrivilegeError):
         if error.as_dict().get("server_source_function") == "check_enable_rls":
-            return await _row_security(db, text)
+            return await row_security_mistake(db, text)
         role = (await grants.current_role(db)).name
         fixes = [fix for mistake in await grant_mistakes(db, found) for fix in mistake.fixes]
         fixes += await grants.missing_for_rule(db, role, rule.text)
@@ -133,6 +133,6 @@ async def _advice(db: Database, found: Inspection, error: asyncpg.PostgresError)
     return hint
 
 
-async def _row_security(db: Database, text: str) -> Mistake:
+async def row_security_mistake(db: Database, text: str) -> Mistake:
     fix = f"ALTER ROLE {quote((await grants.current_role(db)).name)} BYPASSRLS"
     return Mistake(f"{text}, which would make feeds wrong. Give the role BYPASSRLS.", "row security", (fix,))

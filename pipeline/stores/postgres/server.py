@@ -59,6 +59,13 @@ async def may_replicate(db: Database, role: str) -> bool:
     return bool(await db.value(statement, role))
 
 
+async def tables_hiding_rows(db: Database, schema: str) -> list[str]:
+    """Return the tables of a schema on which row-level security applies to this connection."""
+    statement = """SELECT c.relname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+        WHERE n.nspname = $1 AND c.relrowsecurity AND row_security_active(c.oid) ORDER BY c.relname"""
+    return [row["relname"] for row in await db.rows(statement, schema)]
+
+
 async def hides_rows(db: Database, relation: Relation) -> bool:
     """Return whether row-level security applies to this connection's reads of the table."""
     return bool(await db.value("SELECT row_security_active($1::oid)", relation.oid))

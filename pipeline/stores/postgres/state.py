@@ -7,7 +7,7 @@ import structlog
 
 from pipeline import metrics
 from pipeline.errors import FanlineError, Refused
-from pipeline.stores.postgres.database import Database, quote
+from pipeline.stores.postgres.database import Database, literal, quote
 from pipeline.stores.postgres.own_schema import FORMAT
 from pipeline.stores.postgres.statements import ASYNC_COMMIT
 
@@ -18,6 +18,27 @@ _FRESH_SECONDS = 30  # for which a pipeline that had delivered everything counts
 
 # A condition on the row of `state`: cached feeds may lack posts, because capture has a gap or the pipeline is late.
 IS_BEHIND = f"(gap_lsn IS NOT NULL OR now() > greatest(fresh_until, delivered_at + interval '{_FRESH_SECONDS} s'))"
+
+
+# The server's start time stands for its history, since a restored data folder keeps its identifier and its timeline.
+SERVER_FINGERPRINT = "extract(epoch FROM pg_postmaster_start_time())::text"
+
+
+def storage_fingerprint(schema: str) -> str:
+    """Return SQL for a value that differs in a restored dump, whose tables have new files. `schema` is SQL too."""
+    files = ", ".join(f"pg_relation_filenode(to_regclass({schema} || '.{table}'))" for table in ("state", "modes"))
+    return f"concat_ws(' ', (SELECT oid FROM pg_database WHERE datname = current_database()), {files})"
+
+
+def build_epoch(namespace: str) -> str:
+    """Return SQL for the epoch with which to stamp a cached list that is built now.
+
+    It is 0, which is always outdated, unless this is the database that capture last saw. So a reader that has been
+    pointed at a copy cannot leave lists in Redis that the real database's readers would trust.
+    """
+    schema = quote(namespace)
+    is_a_copy = f"(server, storage) <> ({SERVER_FINGERPRINT}, {storage_fingerprint(literal(schema))})"
+    return f"(SELECT CASE WHEN (SELECT {is_a_copy} FROM {schema}.capture) THEN 0 ELSE epoch END FROM {schema}.state)"
 
 
 def heartbeat_statement(namespace: str) -> str:

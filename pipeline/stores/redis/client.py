@@ -175,6 +175,8 @@ class RedisClient:
             raise IsReplica("Redis is a replica. Point FANLINE_REDIS_URL at the primary.", "redis")
         if not (replid := str(info.get("master_replid", ""))):
             raise Refused("Redis's INFO has no master_replid, without which a restart would go unnoticed.", "redis")
+        if isinstance(self.redis, Redis) and (number := self.redis.connection_pool.connection_kwargs.get("db")):
+            replid += f"/{number}"  # each of a server's databases is a cache of its own
         if replid not in self._registered:
             await self._register(replid)
             self._registered.add(replid)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from pipeline.reader import FeedReader, Settings
 from tests.integration.capture.checks import assert_recovered, problems, until_gap
 from tests.integration.capture.servers import run
 from tests.support.site import starter_site
@@ -37,6 +38,18 @@ async def test_a_dump_restored_in_place_needs_only_init(site, tmp_path, part):
     assert ("restored from a dump" if part == "everything" else "the publication lacks") in await problems(site)
     await init(site)
     await assert_recovered(site)
+
+
+async def test_a_reader_on_a_copy_leaves_no_hole_in_the_real_cache(site, new_site, tmp_path):
+    copy = await new_site(init=False)
+    await site.follow(7, 2)
+    await run("pg_dump", "-Fc", "-f", tmp_path / "dump", site.url)
+    await run("pg_restore", "-d", copy.url, tmp_path / "dump")
+    await site.post(2)
+    await site.wait()
+    async with FeedReader(Settings(**site.values | {"postgres_url": copy.url})) as stray:
+        assert (await stray.read(7)).source == "stale"
+    await site.assert_exact(7)
 
 
 async def test_a_dropped_schema_needs_only_init(site):

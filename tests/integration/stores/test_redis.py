@@ -138,6 +138,17 @@ async def test_feeds_are_exact_however_processes_move_between_two_primaries(site
         await site.assert_exact(1, cached=False)
 
 
+async def test_a_reader_on_another_database_number_misses_no_post(site, servers):
+    await site.start_worker()
+    site.values["redis_url"] = urlsplit(url(servers[0][1]))._replace(path="/1").geturl()
+    await site.open_reader()
+    for _ in range(3):
+        await site.assert_exact(1, cached=False)
+        await site.post(2)
+        await site.wait()
+    await site.assert_exact(1, cached=False)
+
+
 async def test_a_replica_is_not_read(site, servers):
     a, b = servers
     await site.assert_exact(1)

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from pipeline.errors import Refused
+from pipeline.ops.doctor import examine
 from tests.integration.ops.setup.test_pgbouncer import is_listening, pgbouncer
 from tests.support.starter_sites import STARTER
 from tests.support.waiting import eventually
@@ -66,3 +67,9 @@ async def test_every_table_that_a_rule_reads_is_covered(exits, new_site, pooled)
         assert len(await site.walk(5)) == 1
         await site.db.execute(f"ALTER TABLE {table} DISABLE ROW LEVEL SECURITY")
     assert [event["user_ids"] for event in await site.events("feed.added")] == [["1"]] * 4
+
+    await site.db.execute(
+        f"ALTER ROLE {role} NOBYPASSRLS; ALTER TABLE {site.name}.held_posts ENABLE ROW LEVEL SECURITY"
+    )
+    (finding,) = [each for each in (await examine(site.settings)).checks if each.check == "row security"]
+    assert (finding.level, "held_posts" in finding.detail) == ("problem", True)

@@ -424,7 +424,23 @@ WITH _followed AS MATERIALIZED (
   )
 SELECT ARRAY(TABLE _newest) AS keys,
   (SELECT min(NULL::int8) FROM _pushed) AS expires_ms,
-  (SELECT epoch FROM "fanline".state) AS epoch,
+  (
+      SELECT CASE WHEN (
+          SELECT (server, storage) <> (
+              extract(epoch FROM pg_postmaster_start_time())::text,
+                concat_ws(
+                    ' ',
+                      (SELECT oid FROM pg_database WHERE datname = current_database()),
+                      pg_relation_filenode(to_regclass(E'"fanline"' || '.state')),
+                      pg_relation_filenode(to_regclass(E'"fanline"' || '.modes'))
+                )
+          )
+          FROM "fanline".capture
+      )
+          THEN 0
+          ELSE epoch END
+      FROM "fanline".state
+  ) AS epoch,
   ARRAY(SELECT _id FROM _followed WHERE _pulled) AS pulled;
 
 -- =====================================================================================================================
@@ -447,7 +463,23 @@ SELECT ARRAY(
     LIMIT (SELECT $limit::int)
 ) AS keys,
   NULL::int8 AS expires_ms,
-  (SELECT epoch FROM "fanline".state) AS epoch
+  (
+      SELECT CASE WHEN (
+          SELECT (server, storage) <> (
+              extract(epoch FROM pg_postmaster_start_time())::text,
+                concat_ws(
+                    ' ',
+                      (SELECT oid FROM pg_database WHERE datname = current_database()),
+                      pg_relation_filenode(to_regclass(E'"fanline"' || '.state')),
+                      pg_relation_filenode(to_regclass(E'"fanline"' || '.modes'))
+                )
+          )
+          FROM "fanline".capture
+      )
+          THEN 0
+          ELSE epoch END
+      FROM "fanline".state
+  ) AS epoch
 FROM unnest((SELECT $authors::int8[])) WITH ORDINALITY _author (_id, _number)
 ORDER BY _number;
 
