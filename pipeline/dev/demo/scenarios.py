@@ -117,6 +117,7 @@ async def _cross_thresholds(env: Environment, step: Step) -> None:
             step.done += abs(followers - now.followers)
             now = results.band = now._replace(followers=followers)
             await asyncio.sleep(0.1)
+        await env.catch_up()
         for _ in range(2):  # a change of mode is in force by the second post
             await env.app.post(RISING, f"Now at {target:,} followers")
         await env.catch_up()

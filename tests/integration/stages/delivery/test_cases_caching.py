@@ -80,6 +80,7 @@ async def test_users_who_never_read_cost_no_keys_on_any_path(site, ids):
     author, followers = ids[0], ids[1:13]
     for some, change, pulled in [(5, site.follow, False), (12, site.follow, True), (9, site.unfollow, False)]:
         await change(followers[:some], author)
+        await site.wait()
         doomed, _ = await site.post(author, 2)
         await site.wait()
         await site.db.execute("DELETE FROM posts WHERE id = $1", int(doomed))
