@@ -12,7 +12,7 @@ class Topic(enum.StrEnum):
     IMPORTS = "imports"  # old posts and doubtful edits, keyed by author
     CELEBRITY = "celebrity"  # posts of pulled authors, keyed by author
     BACKFILL = "backfill"  # follows, unfollows and changes of mode
-    CLEANUP = "cleanup"  # posts that may have left the feeds
+    CLEANUP = "cleanup"  # posts that may have left the feeds, keyed by author if known
     FEED_UPDATES = "feed-updates"  # the public event stream, keyed by author
     DEAD_LETTERS = "dead-letters"  # records that can never be processed
     STANDINGS = "standings"  # changelog of the hysteresis table, partitioned like `notable`

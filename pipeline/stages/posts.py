@@ -180,14 +180,15 @@ class Posts(RowChangeHandler):
         has_moved = row is not None and (old_author not in (None, row.author) or old_time not in (None, time_now))
         if summary.may_have_left and (may_be_gone or has_moved):
             author = row.author if row and old_author is None else old_author
-            yield PostGone(
+            message = PostGone(
                 post_id=str(post),
                 author_id=None if author is None else str(author),
                 sorted_at=time_now if old_time is None else old_time,
                 announce=summary.may_have_been_shown and may_be_gone,
                 settled=summary.settled,
                 at=summary.at,
-            ).to(Topic.CLEANUP)
+            )
+            yield message.to(Topic.CLEANUP, message.author_id)
 
 
 def _age_ms(summary: _Summary, row: Post) -> int:

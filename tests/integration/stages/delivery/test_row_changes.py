@@ -100,3 +100,12 @@ async def test_snapshot_rows_enter_feeds_and_announce_nothing(site, cast):
     await site.wait()
     assert await site.stored(cast.reader) == [post, *theirs]
     assert len(await site.records(Topic.FEED_UPDATES)) == events
+
+
+async def test_one_authors_deletions_take_one_partition(site, cast):
+    posts = await site.post(cast.ann, 12)
+    await site.wait()
+    await site.db.execute("UPDATE posts SET deleted_at = now() WHERE author_id = $1", cast.ann)
+    await site.wait()
+    theirs = [each for each in await site.records(Topic.CLEANUP) if json.loads(each.value)["post_id"] in posts]
+    assert (len(theirs), len({each.partition for each in theirs})) == (12, 1)

@@ -111,19 +111,6 @@ async def test_a_post_too_large_for_its_rule_is_named_and_passes_an_audit(site):
         assert f'row="post {post}",rule="posts.candidate",sqlstate="54000"' in await response.text()
 
 
-@pytest.mark.parametrize("code", ["57014", "42501"])
-async def test_a_timeout_or_a_refusal_inside_a_rule_still_fails_the_read(site, code):
-    reader = int(code) * 1000
-    await site.follow(reader, 3)
-    posts = await site.post(3, 2)
-    await site.stop_workers()
-    await site.db.execute(
-        "UPDATE posts SET shown = CASE id::text WHEN $1 THEN $2 ELSE '22000' END WHERE author_id = 3", posts[0], code
-    )
-    async with site.http.get(f"{site.server.url}/v1/users/{reader}/feed") as response:
-        assert response.status == 503
-
-
 async def test_a_faulty_row_that_has_been_found_is_the_only_one_guarded(site, monkeypatch):
     author, followers = 900_000, range(900_001, 900_051)
     await site.follow(followers, author)
@@ -146,8 +133,6 @@ async def test_a_faulty_row_that_has_been_found_is_the_only_one_guarded(site, mo
 
 async def test_an_import_on_which_the_rule_fails_is_not_announced_when_it_is_corrected(site):
     reader, author = 910_001, 910_000
-    await site.stop_workers()
-    await site.start_worker()
     await site.follow(reader, author)
     await site.assert_exact(reader)
     imported, draft = await site.db.fetch(
@@ -161,3 +146,16 @@ async def test_an_import_on_which_the_rule_fails_is_not_announced_when_it_is_cor
     assert await site.stored(reader) == [imported["id"], draft["id"]]
     events = await site.events("post.published")
     assert [each["post_id"] for each in events if each["author_id"] == str(author)] == [draft["id"]]
+
+
+@pytest.mark.parametrize("code", ["57014", "42501"])
+async def test_a_timeout_or_a_refusal_inside_a_rule_still_fails_the_read(site, code):
+    reader = int(code) * 1000
+    await site.follow(reader, 3)
+    posts = await site.post(3, 2)
+    await site.stop_workers()
+    await site.db.execute(
+        "UPDATE posts SET shown = CASE id::text WHEN $1 THEN $2 ELSE '22000' END WHERE author_id = 3", posts[0], code
+    )
+    async with site.http.get(f"{site.server.url}/v1/users/{reader}/feed") as response:
+        assert response.status == 503
