@@ -117,6 +117,11 @@ class StageApp(PatchedApp):
             await self.stop_promptly()
             await self.sender.close()
 
+    @property
+    def is_in_group(self) -> bool:
+        """Whether the app has joined its consumer group, and can still reach the group's coordinator."""
+        return self.has_joined and self.consumer.kafka.has_coordinator
+
     def is_paused(self) -> bool:
         return self.fatal_error is not None or self.stage.is_among(self._shared.paused)
 
@@ -156,7 +161,7 @@ class StageApp(PatchedApp):
             with self._shared.urgent_work.yielding():
                 while True:
                     try:
-                        is_running = self.has_joined and self.consumer.kafka.has_coordinator and not self.is_paused()
+                        is_running = self.is_in_group and not self.is_paused()
                         has_more = is_running and await function()
                     except Unavailable as error:
                         await retries.wait_after(error)

@@ -27,6 +27,7 @@ from pipeline.concurrency import within
 from pipeline.errors import Unavailable
 from pipeline.retry import retry_outages, warn_throttled
 from pipeline.stores.kafka.aiokafka_patches import Consumer
+from pipeline.stores.kafka.broker import Offsets
 from pipeline.stores.kafka.client import MAX_RECORD_BYTES, Record
 from pipeline.stores.postgres.offset_backups import OffsetBackups
 
@@ -39,8 +40,6 @@ _FINISH_SECONDS = 5  # for a batch to finish before a rebalance or a stop; after
 _FETCH_WAIT_MS = 500
 _COMMIT_INTERVAL, _COMMIT_TIMEOUT = 0.1, 3
 _BACKUP_INTERVAL, _BACKUP_TIMEOUT = 2, 1
-
-Offsets = dict[TopicPartition, int]
 
 
 @dataclass

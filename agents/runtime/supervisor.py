@@ -51,7 +51,7 @@ class Supervisor:
         self._app, self._progressed_at = app, time.monotonic()
         try:
             while not (stopping.is_set() or app.fatal_error):
-                if app.has_joined and app.consumer.kafka.has_coordinator:
+                if app.is_in_group:
                     self._progressed_at = max(self._progressed_at, app.consumer.progressed_at)
                 error = app.crash_reason or (running.done() and running.exception())
                 if error or self._stalled_for > _RESTART_AFTER_SECONDS:

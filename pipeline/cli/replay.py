@@ -1,12 +1,10 @@
 """`fanline replay`."""
 
-import time
-
 import click
 
 from pipeline.cli.render import json_option, progress, say, show, table
 from pipeline.cli.running import run_job, with_cache
-from pipeline.domain.times import parse_time
+from pipeline.domain.times import now_ms, parse_time
 from pipeline.errors import UsageError
 from pipeline.ops import replay as replaying
 
@@ -37,7 +35,7 @@ def replay(
     """
     if from_start == (since is not None):
         raise UsageError("give either --since TIME or --from-start.")
-    now = int(time.time() * 1000)
+    now = now_ms()
     first = None if since is None else parse_time(since, now, "--since")
     last = None if until is None else parse_time(until, now, "--until")
     if first is not None and last is not None and last < first:

@@ -106,3 +106,7 @@ class Mapping(Section):
     users: Annotated[Users | None, BeforeValidator(_from_boolean)] = Users()
     blocks: Annotated[Blocks | None, BeforeValidator(_from_boolean)] = Blocks()
     mutes: Annotated[Mutes | None, BeforeValidator(_from_boolean)] = Mutes()
+
+    def as_document(self) -> dict[str, Any]:
+        """Return the mapping as JSON values, under the keys of the settings file."""
+        return self.model_dump(mode="json", by_alias=True)

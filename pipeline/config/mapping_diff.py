@@ -50,7 +50,7 @@ def written(key: str, value: Any) -> str:
 
 def _with_defaults(document: dict[str, Any]) -> dict[str, Any]:
     mapping = parse(document)
-    return mapping.model_dump(mode="json", by_alias=True) if mapping else document
+    return mapping.as_document() if mapping else document
 
 
 def _compare(key: str, old: Any, new: Any) -> Iterator[Difference]:

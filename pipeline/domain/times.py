@@ -1,6 +1,7 @@
 """Parsing and formatting times for operators. In the code they are Unix milliseconds."""
 
 import re
+import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -11,6 +12,11 @@ _PART = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,6})?)([wdhms])")
 _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _LATEST = 253_402_300_799_999  # the end of the year 9999
+
+
+def now_ms() -> int:
+    """Return the present Unix time in milliseconds."""
+    return int(time.time() * 1000)
 
 
 def parse_time(text: str, now_ms: int, what: str) -> int:

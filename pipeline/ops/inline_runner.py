@@ -1,12 +1,12 @@
 """Running the whole pipeline inside one process, for replays and redrives, so that none of their work enters a lane."""
 
-import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from pipeline.config.settings import Settings
 from pipeline.domain.batches import slices
+from pipeline.domain.times import now_ms
 from pipeline.stages.processing import process
 from pipeline.stages.registry import new_handler
 from pipeline.stores.kafka.client import Record
@@ -79,7 +79,7 @@ class InlineRunner:
                 await self._add_to_pull_lists([record for record in batch if id(record) not in bad])
 
     async def send(self, records: Sequence[Outgoing]) -> None:
-        now = int(time.time() * 1000)
+        now = now_ms()
         for topic in dict.fromkeys(record.topic for record in records):
             own, name = [record for record in records if record.topic is topic], topic.under(self._namespace)
             if topic is not Topic.FEED_UPDATES:

@@ -186,7 +186,7 @@ async def _adoption_statements(
                 "is out of date, run `fanline init` with the one that the workers use. To change the rules, which "
                 "stops the workers that have the old ones and rebuilds every feed, run `fanline init --adopt`."
             )
-        own = settings.mapping.model_dump(mode="json", by_alias=True)
+        own = settings.mapping.as_document()
         if adopted.mapping and not adopt and (keys := switched_off(adopted.mapping, own)):
             raise FanlineError(
                 f"this mapping would switch off {' and '.join(keys)}, so nothing was changed. If the settings file "

@@ -49,7 +49,7 @@ async def describe_change(db: Database, settings: Settings, adopted: adoption.Ad
 
     `rules` is the digest of the settings' stored rules.
     """
-    new = settings.mapping.model_dump(mode="json", by_alias=True)
+    new = settings.mapping.as_document()
     if adopted.mapping is None:
         if rules == adopted.rules:
             return []

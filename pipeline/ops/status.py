@@ -162,10 +162,7 @@ class StatusMonitor:
         if self._postgres is None:
             self._postgres = await PostgresStore.open(self._settings, connections=1)
             self._stores.push_async_callback(self._postgres.aclose)
-        postgres, capture = (
-            self._postgres,
-            CaptureMonitor(self._settings, self._postgres.db, self._postgres.queries.layout),
-        )
+        postgres, capture = self._postgres, self._capture()
         state, (slot, fault, status.gap) = await postgres.state.read(), await capture.health()
         status.epoch, status.epoch_reason = state.epoch, state.epoch_reason
         status.capture_fault = str(fault) if fault else None
@@ -177,6 +174,10 @@ class StatusMonitor:
             lane.paused = STAGES[lane.stage].is_among(state.paused)
         if self._settings.cdc_slot:  # a team's own connector may not make heartbeats
             await postgres.state.beat()
+
+    def _capture(self) -> CaptureMonitor:
+        assert self._postgres
+        return CaptureMonitor(self._settings, self._postgres.db, self._postgres.queries.layout)
 
     async def _probe_redis(self, status: Status) -> None:
         await self._redis.infos("replication")
@@ -205,10 +206,7 @@ class StatusMonitor:
             status.connector = "MISSING"
 
     async def _probe_offset(self, status: Status) -> None:
-        assert self._postgres
-        if fault := await offset_fault(
-            CaptureMonitor(self._settings, self._postgres.db, self._postgres.queries.layout), self._settings
-        ):
+        if fault := await offset_fault(self._capture(), self._settings):
             status.capture_fault = str(fault)
 
     async def _heartbeat_age(self, broker: Broker) -> float | None:

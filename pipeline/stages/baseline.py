@@ -7,7 +7,8 @@ puts it into feeds. A snapshot of the row from before that update shows that it 
 import structlog
 
 from pipeline.domain.ids import Id
-from pipeline.stores.postgres.row_images import PostImages, Row
+from pipeline.stores.postgres.row_images import PostImages
+from schemas.debezium import Row
 
 _MAX_POSTS = 200_000
 _POSTS_PER_STEP = 5000

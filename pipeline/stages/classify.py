@@ -20,6 +20,7 @@ from pipeline import metrics
 from pipeline.domain.hysteresis import AuthorStats, Estimate, Thresholds, mode_holds, should_pull
 from pipeline.domain.ids import Id
 from pipeline.domain.rate_limits import FloodGate
+from pipeline.domain.times import now_ms
 from pipeline.stages.handler import Handler
 from pipeline.stores.kafka.client import Record
 from pipeline.stores.postgres.modes import ModesInForce
@@ -174,7 +175,7 @@ class Classify(_Routing[Notable]):
                     thresholds=tuple(self.thresholds),
                     epoch=in_force.epoch,
                     unattributed_unfollows=in_force.unattributed_unfollows,
-                    at=_now_ms(),
+                    at=now_ms(),
                 )
             small = [
                 each for each in uncounted if not self._is_worth_tracking(decided[each].pulled, decided[each].followers)
@@ -219,7 +220,7 @@ class Classify(_Routing[Notable]):
 
 def _estimate(author: Id, count: AuthorCounted, in_force: ModesInForce) -> Estimate | None:
     """Return the bounds of an author's followers, or None if the count is too old or events may have been lost."""
-    is_recent = 0 <= _now_ms() - count.at < _MAX_COUNT_AGE_MS
+    is_recent = 0 <= now_ms() - count.at < _MAX_COUNT_AGE_MS
     if not is_recent or count.epoch != in_force.epoch or (count.pulled, count.pinned) != in_force.modes[author]:
         return None
     lost = count.lost + max(0, in_force.unattributed_unfollows - count.unattributed_unfollows)
@@ -228,7 +229,3 @@ def _estimate(author: Id, count: AuthorCounted, in_force: ModesInForce) -> Estim
 
 def _likely_followers(count: AuthorCounted) -> int:
     return max(0, count.followers + count.gained - count.lost)
-
-
-def _now_ms() -> int:
-    return int(time.time() * 1000)

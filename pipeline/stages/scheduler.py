@@ -1,9 +1,9 @@
 """The part of the `posts` stage that announces drafts and scheduled posts once they are published."""
 
-import time
 from collections.abc import Awaitable, Callable, Sequence
 
 from pipeline.domain.ids import Id
+from pipeline.domain.times import now_ms
 from pipeline.stores.postgres.held_posts import Claim
 from pipeline.stores.postgres.rereads import Post
 from pipeline.stores.postgres.store import Queries
@@ -35,7 +35,7 @@ class Scheduler:
         """Send the published posts on, and only then forget them, so that a crash can repeat one but not lose it."""
         if not claims:
             return set()
-        rows, now = await self._rows(claims), int(time.time() * 1000)
+        rows, now = await self._rows(claims), now_ms()
         authors = {post: str(row.author) for post, row in rows.items() if row.is_published}
         await self._send(
             [

@@ -73,7 +73,7 @@ async def _check_adoption(db: Database, layout: Layout, namespace: str) -> Findi
     detail = ""
     try:
         adopted = await adoption.adopted(db, namespace)
-        own = layout.mapping.model_dump(mode="json", by_alias=True)
+        own = layout.mapping.as_document()
         if adopted and adopted.mapping and (found := differences(adopted.mapping, own)):
             detail = f"differs from the one that init adopted in {', '.join(each.key for each in found)}"
         await StateTable(db, namespace, layout.rules).read()

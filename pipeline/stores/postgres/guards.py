@@ -118,11 +118,8 @@ class FailClosed:
         self._db, self._guards = db, guards
 
     async def rows(self, statement: Statement, /, **values: object) -> list[asyncpg.Record]:
-        try:
-            return await self._db.rows(statement, **values)
-        except StatementError as error:
-            rows, _ = await self._retry(error, statement, values)
-            return rows
+        rows, _ = await self.rows_and_errors(statement, **values)
+        return rows
 
     async def value(self, statement: Statement, /, **values: object) -> Any:
         """Return the first column of the first row, or None."""

@@ -7,7 +7,6 @@ that are known to arrive faithfully.
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 import orjson
 
@@ -18,9 +17,7 @@ from pipeline.stores.postgres.fragments import Fragments
 from pipeline.stores.postgres.guards import FailClosed, Subject, subject_key
 from pipeline.stores.postgres.layout import Column
 from pipeline.stores.postgres.statements import FENCE, statement
-from schemas.debezium import may_be_truncated
-
-Row = dict[str, Any]
+from schemas.debezium import Row, may_be_truncated
 
 _AS_TEXT = ("text", "varchar", "citext", "uuid", "json", "jsonb")
 _AS_IS = ("bool", "int2", "int4", "int8")
